@@ -1,0 +1,78 @@
+"""Fast, exact im2col, col2im and pooling for NumPy, CuPy, PyTorch, JAX and Dask arrays."""
+
+from typing import TYPE_CHECKING, Any
+
+from ._patches import col2im, im2col
+from ._plugins.backend import Backend, BackendError, UnsupportedError
+from ._plugins.memory import Memory
+from ._plugins.registry import BackendInfo, backends, use_backend
+from ._pooling import (
+    adaptive_avg_pool,
+    adaptive_max_pool,
+    avg_pool,
+    lp_pool,
+    max_pool,
+    median_pool,
+    min_pool,
+    mode_pool,
+    sum_pool,
+)
+from ._request import Operand, Request
+from ._unpooling import (
+    adaptive_avg_pool_backward,
+    adaptive_max_pool_backward,
+    avg_pool_backward,
+    lp_pool_backward,
+    max_pool_backward,
+    max_unpool,
+)
+from ._window import Axis, Window, input_size, output_size
+
+if TYPE_CHECKING:
+    from ._plugins.hooks import hookimpl
+else:
+
+    def __getattr__(name: str) -> Any:
+        # Importing pluggy takes longer than all the rest, and only plugins need this name.
+        if name != "hookimpl":
+            raise AttributeError(f"module 'conv_ops' has no attribute {name!r}")
+        from ._plugins.hooks import hookimpl
+
+        return hookimpl
+
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Axis",
+    "Backend",
+    "BackendError",
+    "BackendInfo",
+    "Memory",
+    "Operand",
+    "Request",
+    "UnsupportedError",
+    "Window",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
+    "adaptive_max_pool",
+    "adaptive_max_pool_backward",
+    "avg_pool",
+    "avg_pool_backward",
+    "backends",
+    "col2im",
+    "hookimpl",
+    "im2col",
+    "input_size",
+    "lp_pool",
+    "lp_pool_backward",
+    "max_pool",
+    "max_pool_backward",
+    "max_unpool",
+    "median_pool",
+    "min_pool",
+    "mode_pool",
+    "output_size",
+    "sum_pool",
+    "use_backend",
+]

@@ -1,0 +1,37 @@
+"""Array kinds: how to describe, reshape and run each library's arrays.
+
+A framework's module is imported only once one of its arrays arrives.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .kind import ArrayKind
+from .resident import HOST_KIND, device_kind
+
+
+def kind_of(arrays: Sequence[Any]) -> ArrayKind:
+    """Return the kind of the first of `arrays` that is not plain host data."""
+    for array in arrays:
+        if (kind := _kind_of_one(array)) is not HOST_KIND:
+            return kind
+    return HOST_KIND
+
+
+def _is_instance(array: object, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(array, getattr(sys.modules[module], name, ()))
+
+
+def _kind_of_one(array: Any) -> ArrayKind:
+    if type(array) in (np.ndarray, list, tuple):
+        return HOST_KIND
+    if _is_instance(array, "numpy.ma", "MaskedArray"):
+        from .masked import MASKED_KIND
+
+        return MASKED_KIND
+    if isinstance(array, np.ndarray):
+        return HOST_KIND
+    return device_kind(array) or HOST_KIND

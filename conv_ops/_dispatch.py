@@ -1,0 +1,41 @@
+"""The one way from a public function to a kernel."""
+
+from typing import Any
+
+from numpy import ndarray
+
+from ._arrays import kind_of
+from ._arrays.resident import HOST_KIND
+from ._composed import kernel_for
+from ._planning.cache import cached_plan
+from ._planning.frame import Planner
+from ._plugins import registry
+from ._plugins.memory import HOST
+from ._replay import record, replay
+
+
+def call(
+    planner: Planner, arrays: tuple[Any, ...], options: tuple[Any, ...], out: Any, backend: Any
+) -> Any:
+    """Plan a call with `planner(*specs of arrays, *options)`, and run it."""
+    if out is not None or type(arrays[0]) is not ndarray:
+        return kind_of(arrays).call(planner, arrays, options, out, backend)
+    result = replay(planner, arrays, options, backend)
+    if result is None:
+        result = kind_of(arrays).call(planner, arrays, options, None, backend)
+        _remember(planner, arrays, options, backend)
+    return result
+
+
+def _remember(
+    planner: Planner, arrays: tuple[Any, ...], options: tuple[Any, ...], backend: str | None
+) -> None:
+    """Record a call that needs nothing but one host kernel."""
+    if not all(type(array) is ndarray and HOST.is_dense(array) for array in arrays):
+        return
+    (request, *later), shapes = cached_plan(planner, tuple(map(HOST_KIND.spec, arrays)), options)
+    name = registry.resolve(backend)
+    if later or not request.outputs[0].nbytes or (name and registry.named(name).memory is not HOST):
+        return
+    if all(array.dtype == want.dtype for array, want in zip(arrays, request.inputs, strict=True)):
+        record(planner, arrays, options, backend, kernel_for(request, HOST, name), request, shapes)

@@ -1,0 +1,1 @@
+"""The backend contract, the pluggy hook that registers backends, and the choice among them."""

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from ._convolution import conv, conv_backward, conv_transpose
 from ._patches import col2im, im2col
 from ._plugins.backend import Backend, BackendError, UnsupportedError
 from ._plugins.memory import Memory
@@ -61,6 +62,9 @@ __all__ = [
     "avg_pool_backward",
     "backends",
     "col2im",
+    "conv",
+    "conv_backward",
+    "conv_transpose",
     "hookimpl",
     "im2col",
     "input_size",

@@ -74,6 +74,11 @@ def mean_dtype(dtype: np.dtype) -> np.dtype:
     return np.result_type(dtype, np.float32) if is_integer(dtype) else dtype
 
 
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """Return the dtype in which floats of `dtype` are added: half types widen to float32."""
+    return np.dtype(np.float32) if dtype.itemsize < 4 else dtype
+
+
 def weights_dtype(result: np.dtype) -> np.dtype:
     """Return the dtype in which a mean of dtype `result` takes its weights."""
     return np.dtype(np.float64 if real_part(result).itemsize == 8 else np.float32)

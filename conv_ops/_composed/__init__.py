@@ -6,7 +6,7 @@ from .._plugins import registry
 from .._plugins.backend import Kernel, UnsupportedError
 from .._plugins.memory import Memory
 from .._request import Request
-from . import complex_parts, narrowing
+from . import complex_parts, convolution, narrowing
 from .toolkit import Toolkit
 
 
@@ -16,7 +16,13 @@ def kernel_for(request: Request, memory: Memory, backend: str | None) -> Kernel:
     for recipe in (complex_parts, narrowing):
         if recipe.applies(request):
             return partial(recipe.run, _toolkit(request, memory, backend), request)
-    return registry.choose(request, memory, backend).prepare(request)
+    try:
+        chosen = registry.choose(request, memory, backend)
+    except UnsupportedError:
+        if not convolution.applies(request):
+            raise
+        return partial(convolution.run, _toolkit(request, memory, backend), request)
+    return chosen.prepare(request)
 
 
 def _toolkit(request: Request, memory: Memory, backend: str | None) -> Toolkit:

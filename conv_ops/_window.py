@@ -1,5 +1,6 @@
 """Window geometry: the only place that knows the size, padding and divisor rules."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, SupportsIndex, overload
@@ -56,6 +57,24 @@ class Axis(NamedTuple):
             first = (edges * whole + edges * part // self.windows)[:-1]
             return first, (edges * whole - (-edges * part // self.windows))[1:] - first
         return self._taps_between(self.low, self.high)
+
+    def covering_windows(self) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
+        """Return the first window that reads each cell, how many do, and the step between them."""
+        cells = np.arange(self.size, dtype=np.int64)
+        if self.adaptive:
+            starts, lengths = self.data_taps()
+            first = np.searchsorted(starts + lengths, cells, side="right")
+            return first, np.searchsorted(starts, cells, side="right") - first, 1
+        common = math.gcd(self.stride, self.dilation)
+        step, position = self.dilation // common, cells + self.before
+        # Window i reads a position only if i * stride equals it, modulo the dilation.
+        residue = (position // common % step).astype(object if step > 2**31 else np.int64)
+        residue = (residue * pow(self.stride // common, -1, step) % step).astype(np.int64)
+        first = np.maximum((position - self.span) // self.stride + 1, 0)
+        first += (residue - first) % step
+        count = (np.minimum(position // self.stride, self.windows - 1) - first) // step + 1
+        read = (count > 0) & (position % common == 0) & (cells >= self.low) & (cells < self.high)
+        return first * read, count * read, step
 
     def divisors(self, rule: str) -> NDArray[np.int64]:
         """Return this axis's factor of each window's divisor: "valid", "padded" or "kernel"."""

@@ -81,6 +81,9 @@ def _on_another_device(
             f"{memory.device!r}; name no backend, or move the data first"
         )
     with target.scope(None):
+        if request.outputs[0].nbytes:
+            # If the backend declines, it does so before anything is copied.
+            kernel_for(request, target, backend)
         pairs = zip(arrays, request.inputs, strict=True)
         uploads = [target.upload(HOST.dense(array, operand.dtype)) for array, operand in pairs]
         return tuple(map(target.download, _run_kernel(request, uploads, target, backend, None)))

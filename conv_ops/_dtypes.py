@@ -1,6 +1,5 @@
 """Which dtypes each operation takes, and which it returns."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,9 @@ INDEX = np.dtype(np.int64)
 
 def is_float(dtype: np.dtype) -> bool:
     """Whether `dtype` is float16, bfloat16, float32 or float64."""
-    return (dtype.kind == "f" and dtype.itemsize <= 8) or dtype.type.__name__ == "bfloat16"
+    # Not by kind, which is "f" for some 8-bit floats too.
+    is_numpy_float = issubclass(dtype.type, np.floating) and dtype.itemsize <= 8
+    return is_numpy_float or dtype.type.__name__ == "bfloat16"
 
 
 def is_integer(dtype: np.dtype) -> bool:
@@ -117,14 +118,23 @@ def extremes(dtype: np.dtype) -> tuple[Any, Any]:
     return -np.inf, np.inf
 
 
+def rounded_quotient(total: np.ndarray, divisor: np.ndarray) -> np.ndarray:
+    """Divide integers exactly, rounding half to even."""
+    total, divisor = np.where(divisor < 0, -total, total), np.abs(divisor)
+    quotient, twice_rest = total // divisor, 2 * (total % divisor)
+    return quotient + ((twice_rest > divisor) | ((twice_rest == divisor) & (quotient % 2 == 1)))
+
+
 def pad_bytes(value: Any, dtype: np.dtype) -> bytes:
     """Return `value` as one item of `dtype`, or no bytes at all for all-zero bits."""
     if type(value) is int and value == 0:
         return b""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            item = np.array(value, dtype)
-            fits = item.ndim == 0 and _holds(item, value)
+        # NumPy warns as it drops an imaginary part; `_holds` refuses one that is not zero.
+        drops_imaginary = isinstance(value, (complex, np.complexfloating)) and dtype.kind != "c"
+        with np.errstate(all="ignore"):
+            item = np.array(value.real if drops_imaginary else value, dtype)
+            fits = item.ndim == 0 and not hasattr(value, "mask") and _holds(item, value)
     except (TypeError, ValueError, OverflowError):
         fits = False
     if not fits:
@@ -147,4 +157,5 @@ def _holds(item: np.ndarray, value: Any) -> bool:
         return False
     wanted, stored = complex(value), complex(item)
     keeps_imaginary = item.dtype.kind == "c" or wanted.imag == 0
-    return bool(keeps_imaginary and np.isfinite(wanted) == np.isfinite(stored))
+    vanishes = wanted != 0 and stored == 0
+    return bool(keeps_imaginary and not vanishes and np.isfinite(wanted) == np.isfinite(stored))

@@ -68,13 +68,6 @@ def _wrapped(integers: Array) -> Array:
     return (integers % 2**64).astype(np.uint64)
 
 
-def _rounded_quotient(total: Array, divisor: Array) -> Array:
-    """Divide Python ints, rounding half to even."""
-    total, divisor = np.where(divisor < 0, -total, total), np.abs(divisor)
-    quotient, twice_rest = total // divisor, 2 * (total % divisor)
-    return quotient + ((twice_rest > divisor) | ((twice_rest == divisor) & (quotient % 2 == 1)))
-
-
 def _im2col(request: Request, image: Array) -> Array:
     cells = _patch_cells(request)
     columns = _gather(image, cells)
@@ -132,11 +125,13 @@ def _extreme(request: Request, image: Array) -> Array | tuple[Array, Array]:
         best = windows.filled(lowest).max(axis=2)
     else:
         best = windows.filled(highest).min(axis=2)
+    winner = (windows.used & ((windows.values == best[:, :, None]) | windows.nan)).argmax(axis=2)
+    # Zeros of both signs tie, and the first one is the result.
+    best = windows.with_nan(np.where(windows.count > 0, _pick(windows.values, winner), best))
     if not request.indices:
-        return windows.with_nan(best)
-    wins = windows.used & ((windows.values == best[:, :, None]) | windows.nan)
-    cells = _pick(np.broadcast_to(windows.cells, wins.shape), wins.argmax(axis=2))
-    return windows.with_nan(best), np.where(windows.count > 0, cells, -1)
+        return best
+    cells = _pick(np.broadcast_to(windows.cells, windows.used.shape), winner)
+    return best, np.where(windows.count > 0, cells, -1)
 
 
 def _sum(request: Request, image: Array) -> Array:
@@ -150,7 +145,7 @@ def _average(request: Request, image: Array) -> Array:
     divisor = request.divisors().ravel()
     if total.dtype == object:
         exact = [request.divisor if isinstance(request.divisor, int) else int(d) for d in divisor]
-        return _wrapped(_rounded_quotient(total, np.array(exact, object)))
+        return _wrapped(dtypes.rounded_quotient(total, np.array(exact, object)))
     if request.omit_nan and request.divisor in ("valid", "padded"):
         divisor = divisor - windows.nan.sum(axis=2)
     return windows.with_nan(total / divisor)
@@ -160,6 +155,9 @@ def _norms(magnitudes: Array, p: float) -> Array:
     largest = magnitudes.max(axis=2)
     if p == math.inf:
         return largest
+    if p < 1 / 16:
+        # These powers cannot overflow, but the root of their scaled sum could.
+        return (magnitudes**p).sum(axis=2) ** (1 / p)
     scaled = ((magnitudes / largest[:, :, None]) ** p).sum(axis=2) ** (1 / p) * largest
     return np.where((largest == 0) | np.isinf(largest), largest, scaled)
 
@@ -177,7 +175,7 @@ def _median(request: Request, image: Array, mask: Array | None = None) -> Array:
     ranked = _widened(_sorted(request, windows), request.dtype)
     low, high = _pick(ranked, (windows.count - 1) // 2), _pick(ranked, windows.count // 2)
     if ranked.dtype == object:
-        return _wrapped(_rounded_quotient(low + high, np.array([2], object)))
+        return _wrapped(dtypes.rounded_quotient(low + high, np.array([2], object)))
     return windows.with_nan(np.where(np.isinf(low + high), low / 2 + high / 2, (low + high) / 2))
 
 

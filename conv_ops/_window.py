@@ -88,11 +88,14 @@ class Axis(NamedTuple):
         """Whether some window's divisor under `rule` is 0."""
         if self.adaptive or rule == "kernel":
             return False
-        if self.dilation > self.high - self.low:
-            return not self.divisors(rule).all()
-        # No window can straddle the data, so only the outermost two can miss it.
         ends = self._replace(windows=2, stride=(self.windows - 1) * self.stride)
-        return not ends.divisors(rule).all()
+        if not ends.divisors(rule).all():
+            return True
+        # Any other window misses the data only by straddling it. Taps land on different cells
+        # until their pattern repeats, so one window more than there are cells settles that.
+        cells = self.high - self.low if rule == "valid" else self.before + self.size + self.after
+        leading = self._replace(windows=min(self.windows, cells + 1))
+        return self.dilation > cells and not leading.divisors(rule).all()
 
     def sources(self, pad_mode: str = "constant") -> NDArray[np.int64]:
         """Return the cell that each tap reads, shaped `(kernel, windows)`; -1 is `pad_value`."""

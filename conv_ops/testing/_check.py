@@ -39,7 +39,7 @@ def check_backend(
     chosen = selection(functions, dtypes)
     known = [case for case in known_cases() if case.dtype in chosen.get(case.function, ())]
     names = list(dict.fromkeys(chain(*chosen.values())))
-    passed = declined = 0
+    passed, declined, ran = 0, 0, False
     for case in chain(known, cases(seed, count, functions=chosen, dtypes=names, max_rank=max_rank)):
         try:
             check_case(case, name)
@@ -47,8 +47,10 @@ def check_backend(
             declined += 1
         else:
             passed += 1
-    if not passed:
-        raise AssertionError(f"backend {name!r} ran no case: it declined all {declined}")
+            # The core answers an empty batch without asking the backend.
+            ran = ran or all(case.arguments[0].shape)
+    if not ran:
+        raise AssertionError(f"backend {name!r} ran no case; it declined {declined}")
     return Report(passed, declined)
 
 
@@ -72,7 +74,7 @@ def check_case(case: Case, backend: str) -> None:
 
 def _fault(case: Case, backend: str) -> str | None:
     expected = _expected(case)
-    if isinstance(expected, type):
+    if isinstance(expected, type) and issubclass(expected, Exception):
         try:
             case.run(backend)
         except expected:

@@ -49,9 +49,10 @@ def draw_scene(rng: Random, max_rank: int, adaptive: bool) -> Scene:
     style = rng.choices(("network", "irregular", "large", "global"), (38, 46, 11, 5))[0]
     budget = _MOST_WORK if rng.random() < (0.5 if style == "large" else 0.08) else _USUAL_WORK
     while True:
-        batch, channel = _planes(rng, last)
+        batch, channel = _planes(rng, rank, last)
+        keywords: dict[str, Any] = {}
         if adaptive:
-            window, keywords = _adaptive(rng, rank, style), {}
+            window = _adaptive(rng, rank, style)
             taps = math.prod(-(-axis.size // axis.windows) + 1 for axis in window.axes)
         else:
             size, kernel, keywords = _sliding(rng, rank, style)
@@ -72,8 +73,9 @@ def _near_vectors(rng: Random) -> int:
     return rng.choice(_LANES) * rng.choice((1, 1, 1, 2, 3, 4, 5)) + rng.choice((-1, 0, 0, 1, 3))
 
 
-def _planes(rng: Random, last: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    if not last and rng.random() < 0.1:
+def _planes(rng: Random, rank: int, last: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    # With four bare axes, spatial_shape can look like a whole shape, and be refused.
+    if rank < 4 and not last and rng.random() < 0.1:
         return (), ()
     channels = _near_vectors(rng) if rng.random() < (0.5 if last else 0.1) else rng.randint(1, 5)
     batch = rng.choices(((), (1,), (2,), (3,), (2, 2), (0,)), (20, 30, 30, 14, 5, 1))[0]

@@ -36,14 +36,18 @@ def run(tools: Toolkit, request: Request, x: Any, out: Any) -> None:
             wide = estimate if wrapped else wide
     else:
         wide = xp.rint(tools.run(unchecked.replace(result_dtype=_FLOAT64), x))
-    lowest, highest = dtypes.extremes(request.result_dtype)
-    low, high = wide.min().item(), wide.max().item()
+    check_range(wide.min().item(), wide.max().item(), request.result_dtype, wrapped)
+    out[...] = wide
+
+
+def check_range(low: float, high: float, dtype: np.dtype, wrapped: bool = False) -> None:
+    """Raise unless the integer `dtype` holds results from `low` to `high`."""
+    lowest, highest = dtypes.extremes(dtype)
     if wrapped or not lowest <= low <= high <= highest:
         raise ResultOverflowError(
-            f"dtype={request.result_dtype.name!r} cannot hold the results, which run from {low} "
+            f"dtype={dtype.name!r} cannot hold the results, which run from {low} "
             f"to {high}; pass a wider dtype, such as 'float64'"
         )
-    out[...] = wide
 
 
 class ResultOverflowError(OverflowError, ValueError):

@@ -1,0 +1,31 @@
+"""Fixtures and rules for the whole suite."""
+
+import pytest
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU; the only kind of test that may skip")
+
+
+@pytest.fixture(params=["cpu", "reference"])
+def backend(request):
+    """The name of each built-in backend in turn."""
+    return request.param
+
+
+def _fail_if_skipped(report):
+    if report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"only a test marked gpu may skip, but: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if item.get_closest_marker("gpu") else _fail_if_skipped(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))

@@ -2,6 +2,6 @@
 
 from ._array import WebGPUArray, to_device
 from ._backend import conv_ops_backends
-from ._device import synchronize
+from ._device import adapter, synchronize
 
-__all__ = ["WebGPUArray", "conv_ops_backends", "synchronize", "to_device"]
+__all__ = ["WebGPUArray", "adapter", "conv_ops_backends", "synchronize", "to_device"]

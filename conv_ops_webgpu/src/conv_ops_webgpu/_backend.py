@@ -7,7 +7,7 @@ import numpy as np
 from conv_ops import Backend, BackendError, Request, hookimpl
 
 from ._array import MEMORY, WebGPUArray
-from ._device import LoadedProgram, device
+from ._device import LoadedProgram, adapter, device
 from ._operations import PLANNERS, buffer_names, plan
 from ._passes import FORMATS, PAIR, VERDICT
 from ._program import WORD, LimitError
@@ -40,7 +40,7 @@ class WebGPUBackend(Backend):
         return None
 
     def describe(self) -> str:
-        return device().description
+        return str(adapter())
 
     def declines(self, request: Request) -> str | None:
         if request.operation not in ("im2col", "max_unpool"):

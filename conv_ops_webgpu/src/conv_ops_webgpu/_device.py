@@ -16,6 +16,17 @@ from ._shaders import READ_SLOTS, Shader
 _MOST_QUEUED_BYTES = 2**29
 
 
+class Adapter(NamedTuple):
+    """What runs the shaders. `kind` is "software" if that is no GPU."""
+
+    name: str
+    kind: str
+    api: str
+
+    def __str__(self) -> str:
+        return ", ".join(self)
+
+
 class _Dispatch(NamedTuple):
     layout: Any
     pipeline: Any
@@ -53,7 +64,7 @@ class Device:
         self._lock = threading.RLock()
         self.limits = Limits.of(self._device.limits)
         kind = "software" if adapter.info["adapter_type"] == "CPU" else adapter.info["adapter_type"]
-        self.description = f"{adapter.info['device']}, {kind}, {adapter.info['backend_type']}"
+        self.adapter = Adapter(adapter.info["device"], kind, adapter.info["backend_type"])
         self._marker = self.allocate(WORD)
 
     def _exclusive(self) -> "threading.RLock":
@@ -175,3 +186,8 @@ def device() -> Device:
 def synchronize() -> None:
     """Wait until the device has finished every call made so far."""
     device().synchronize()
+
+
+def adapter() -> Adapter:
+    """Return the adapter's name, kind and graphics API."""
+    return device().adapter

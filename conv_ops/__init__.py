@@ -19,6 +19,8 @@ from ._pooling import (
     sum_pool,
 )
 from ._request import Operand, Request
+from ._streaming import iter_im2col
+from ._tiles.mapping import map_tiles
 from ._unpooling import (
     adaptive_avg_pool_backward,
     adaptive_max_pool_backward,
@@ -68,8 +70,10 @@ __all__ = [
     "hookimpl",
     "im2col",
     "input_size",
+    "iter_im2col",
     "lp_pool",
     "lp_pool_backward",
+    "map_tiles",
     "max_pool",
     "max_pool_backward",
     "max_unpool",

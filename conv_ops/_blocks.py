@@ -34,7 +34,7 @@ class Band(NamedTuple):
 
     cells: slice
     axis: Axis
-    #: Set only where a `pad_mode` copies from cells that a plain slice would not give it.
+    #: None if the slice will do, as it always does for `band_of` with constant padding.
     order: NDArray[np.int64] | None = None
 
     def runs(self) -> Iterator[tuple[slice, slice]]:
@@ -57,13 +57,32 @@ def band_of(axis: Axis, windows: slice, pad_mode: str = "constant") -> Band:
     if pad_mode == "constant" or low <= start < stop <= high:
         low, high = (min(max(end, low), high) for end in (start, stop))
     elif part.windows < axis.windows:
-        cells = axis.source_of(np.arange(start, stop, dtype=np.int64), pad_mode)
-        low, high = int(cells.min()), int(cells.max()) + 1
-        unpadded = part._replace(size=part.reach, before=0, after=0)
-        return Band(slice(low, high), unpadded, cells - low)
-    before = min(max(low - start, 0), part.reach)
-    after = max(part.reach - before - (high - low), 0)
-    return Band(slice(low, high), part._replace(size=high - low, before=before, after=after))
+        return _gathered(axis, part, np.arange(start, stop, dtype=np.int64), pad_mode)
+    return Band(slice(low, high), _padded(part, high - low, min(max(low - start, 0), part.reach)))
+
+
+def compact_band_of(axis: Axis, windows: slice, pad_mode: str) -> Band:
+    """Return `band_of`, less any gaps between dilated taps, which could be the whole image."""
+    band = band_of(axis, windows, pad_mode)
+    length = (band.axis.windows - 1) * axis.stride + 1
+    if band.axis.size <= axis.kernel * length or axis.dilation <= length:
+        return band
+    taps = np.arange(axis.kernel, dtype=np.int64)[:, None] * axis.dilation - axis.before
+    positions = (taps + windows.start * axis.stride + np.arange(length)).ravel()
+    return _gathered(axis, band.axis._replace(dilation=length), positions, pad_mode)
+
+
+def _gathered(axis: Axis, part: Axis, positions: NDArray[np.int64], pad_mode: str) -> Band:
+    cells = axis.source_of(positions, pad_mode)
+    data = cells[cells >= 0]
+    if not data.size:
+        return Band(slice(0, 0), _padded(part, 0, 0))
+    low, before = int(data.min()), int((cells >= 0).argmax())
+    return Band(slice(low, int(data.max()) + 1), _padded(part, data.size, before), data - low)
+
+
+def _padded(part: Axis, size: int, before: int) -> Axis:
+    return part._replace(size=size, before=before, after=max(part.reach - before - size, 0))
 
 
 def read_bands(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .. import _dtypes as dtypes
-from .._blocks import Band, add_bands, band_of, cut, read_bands
+from .._blocks import Band, add_bands, compact_band_of, cut, read_bands
 from .._request import Request
 from .._window import Window
 from .toolkit import Toolkit
@@ -33,7 +33,9 @@ def _blocks(request: Request) -> Iterator[_Block]:
     for batch, *windows in cut(
         (request.batch, *request.window.windows), _BLOCK_BYTES // per_window
     ):
-        bands = tuple(band_of(*pair, request.pad_mode) for pair in zip(axes, windows, strict=True))
+        bands = tuple(
+            compact_band_of(*pair, request.pad_mode) for pair in zip(axes, windows, strict=True)
+        )
         part = request.replace(
             window=Window(tuple(band.axis for band in bands)),
             batch=batch.stop - batch.start,

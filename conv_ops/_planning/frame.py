@@ -40,6 +40,13 @@ class Frame(NamedTuple):
     spatial: tuple[int, ...]
     channels_last: bool
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The array's shape."""
+        if self.channels_last:
+            return self.batch + self.spatial + self.channel
+        return self.batch + self.channel + self.spatial
+
     def request(
         self, operation: str, window: Window, dtype: np.dtype, result: np.dtype, **options: Any
     ) -> Request:

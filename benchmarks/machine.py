@@ -19,6 +19,11 @@ def threads() -> int:
     return torch.get_num_threads()
 
 
+def cores() -> int:
+    """The logical cores that this process may run on."""
+    return len(os.sched_getaffinity(0))
+
+
 def use_threads(count: int) -> None:
     """Hold every library to `count` threads. JAX reads its setting once, on first use."""
     os.environ["PJRT_NPROC"] = str(count)
@@ -30,8 +35,9 @@ def use_threads(count: int) -> None:
 def describe() -> dict[str, str]:
     """What a reader needs to repeat a run."""
     return {
-        "Processor": f"{_processor()}, {os.cpu_count()} logical cores",
+        "Processor": f"{_processor()}, {cores()} logical cores",
         "Threads": str(threads()),
+        "Instruction set": os.environ.get("CONV_OPS_ISA", "default"),
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "conv_ops": co.__version__,
         "Peers": ", ".join(f"{name} {version(name)}" for name in _PEERS),

@@ -8,9 +8,15 @@ import pkgutil
 from importlib import import_module
 from types import ModuleType
 
+from ..case import Family
+
 
 def topics() -> list[ModuleType]:
     """Every topic's module, the headline first."""
     names = sorted(module.name for module in pkgutil.iter_modules(__path__))
     names.sort(key=lambda name: name != "headline")
     return [import_module(f"{__name__}.{name}") for name in names]
+
+
+def every_family() -> list[Family]:
+    return [family for topic in topics() for family in topic.FAMILIES]

@@ -26,7 +26,13 @@ def offers(problem: Problem, arrays: Sequence[np.ndarray]) -> Iterator[Contender
         if run := _backward(problem, arrays):
             yield _in_same_layout(problem, run)
     elif pool := _pool(problem):
-        yield _in_same_layout(problem, partial(pool, channels_first(problem, arrays[0])))
+        x = channels_first(problem, arrays[0])
+        # Its channels-last kernel refuses an integer plane with more cells than the dtype counts.
+        if problem.channels_last and not x.is_floating_point():
+            planar = x.contiguous if problem.channels > 1 else partial(x.flatten().view, x.shape)
+            yield _in_same_layout(problem, lambda: pool(planar()))
+        else:
+            yield _in_same_layout(problem, partial(pool, x))
 
 
 def channels_first(problem: Problem, array: np.ndarray) -> Tensor:
@@ -134,7 +140,9 @@ def _backward(problem: Problem, arrays: Sequence[np.ndarray]) -> Callable[[], An
 
     match problem.operation:
         case "adaptive_max_pool_backward":
-            return partial(aten("adaptive_max_pool{}_backward"), first, like, *rest)
+            # For a volume, torch makes and expects channels-first indices in either format.
+            indices = rest[0].contiguous() if problem.rank == 3 else rest[0]
+            return partial(aten("adaptive_max_pool{}_backward"), first, like, indices)
         case "adaptive_avg_pool_backward":
             return partial(aten("_adaptive_avg_pool{}_backward"), first, like)
         case "max_unpool":

@@ -35,7 +35,8 @@ def integer(name: str, value: Any, least: int = -MAX_EXTENT) -> int:
     if isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name}={value!r} is a bool; pass an int")
     try:
-        number = operator.index(value)
+        # Under torch.compile a size may be a symbol, which operator.index would fix at one value.
+        number = value if type(value).__name__ == "SymInt" else operator.index(value)
     except TypeError:
         raise TypeError(f"{name}={value!r} is not an integer; pass an int") from None
     if number < least:

@@ -115,7 +115,7 @@ def _in_other_channel_position(
         return [_move_channel(array, operand.role, to_last) for array, operand in pairs]
 
     swapped = request.replace(channels_last=not request.channels_last)
-    if not _is_supported(swapped, memory, backend):
+    if not is_supported(swapped, memory, backend):
         return _run_kernel(request, arrays, memory, backend, out)
     views = out and moved(out, request.outputs, swapped.channels_last)
     inputs = moved(arrays, request.inputs, swapped.channels_last)
@@ -125,7 +125,8 @@ def _in_other_channel_position(
     return tuple(moved(results, request.outputs, request.channels_last))
 
 
-def _is_supported(request: Request, memory: Memory, backend: str | None) -> bool:
+def is_supported(request: Request, memory: Memory, backend: str | None) -> bool:
+    """Whether a kernel for `request` can be had."""
     try:
         kernel_for(request, memory, backend)
     except BackendError:

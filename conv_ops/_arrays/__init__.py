@@ -15,6 +15,10 @@ from .resident import HOST_KIND, device_kind
 
 def kind_of(arrays: Sequence[Any]) -> ArrayKind:
     """Return the kind of the first of `arrays` that is not plain host data."""
+    for array in arrays[1:]:
+        # A Dask array holds other kinds as its chunks, so it outranks them.
+        if _is_instance(array, "dask.array", "Array"):
+            return _kind_of_one(array)
     for array in arrays:
         if (kind := _kind_of_one(array)) is not HOST_KIND:
             return kind
@@ -28,6 +32,18 @@ def _is_instance(array: object, module: str, name: str) -> bool:
 def _kind_of_one(array: Any) -> ArrayKind:
     if type(array) in (np.ndarray, list, tuple):
         return HOST_KIND
+    if _is_instance(array, "torch", "Tensor"):
+        from .torch import TORCH_KIND
+
+        return TORCH_KIND
+    if _is_instance(array, "jax", "Array"):
+        from .jax import JAX_KIND
+
+        return JAX_KIND
+    if _is_instance(array, "dask.array", "Array"):
+        from .chunked import DASK_KIND
+
+        return DASK_KIND
     if _is_instance(array, "numpy.ma", "MaskedArray"):
         from .masked import MASKED_KIND
 

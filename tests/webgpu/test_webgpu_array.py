@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 from conv_ops_webgpu._device import Device, device
 
 import conv_ops as co
@@ -94,6 +95,22 @@ def test_nothing_pretends_to_share_or_test_the_values(x):
         to_device(x).__array__(copy=False)
     with pytest.raises(TypeError, match="truth value"):
         bool(to_device(x))
+
+
+def test_iter_im2col_takes_host_data_only(x):
+    with pytest.raises(TypeError, match=r"pass its \.numpy"):
+        list(co.iter_im2col(to_device(x), 3, max_bytes=4000))
+    blocks = list(co.iter_im2col(x, 3, max_bytes=4000, backend="webgpu"))
+    assert len(blocks) > 1
+    for index, block in blocks:
+        np.testing.assert_array_equal(block, co.im2col(x, 3)[index])
+
+
+def test_torch_differentiates_through_the_backend(x):
+    tensor = torch.tensor(x, requires_grad=True)
+    (got,) = torch.autograd.grad(co.max_pool(tensor, 3, stride=2, backend="webgpu").sum(), tensor)
+    (want,) = torch.autograd.grad(torch.nn.functional.max_pool2d(tensor, 3, 2).sum(), tensor)
+    assert torch.equal(got, want)
 
 
 def test_copies_are_separate(x):

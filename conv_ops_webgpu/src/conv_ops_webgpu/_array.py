@@ -53,6 +53,12 @@ class WebGPUArray:
     def __reduce__(self) -> tuple[Any, ...]:
         return to_device, (self.numpy(),)
 
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError(
+            "a WebGPU array cannot be indexed or read in blocks; "
+            "pass its .numpy(), with backend='webgpu' to keep the work on the device"
+        )
+
     def __bool__(self) -> NoReturn:
         raise TypeError("a WebGPU array has no truth value; test its .numpy() instead")
 

@@ -8,7 +8,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         go_to(window);
         let index = load_indices(2u * window);
         let cell = place.base + index * parameters.geometry.inner_stride;
-        if index < parameters.geometry.inner_size && cell / PAGE_WORDS == parameters.geometry.options {
+        let on_page = cell / PAGE_WORDS == parameters.geometry.options;
+        if on_page && index < parameters.geometry.inner_size {
             raise_tally(cell % PAGE_WORDS, window + 1u);
         }
     }

@@ -18,7 +18,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var word = 0u;
     for (var lane = 0u; lane < UNITS_PER_WORD; lane++) {
         let unit = parameters.launch.first + min(start + lane, parameters.launch.count - 1u);
-        word |= result_unit(unit / UNITS_PER_ITEM, unit % UNITS_PER_ITEM) << (8u * UNIT_BYTES * lane);
+        let bits = result_unit(unit / UNITS_PER_ITEM, unit % UNITS_PER_ITEM);
+        word |= bits << (8u * UNIT_BYTES * lane);
     }
     store_result(parameters.launch.first / UNITS_PER_WORD + id.x, word);
 }

@@ -44,7 +44,8 @@ fn merge_taps(part: u32) -> State {
 
 fn merge_partials(cell: u32, part: u32) -> State {
     var state = State();
-    for (var other = part * FAN; other < min((part + 1u) * FAN, parameters.launch.parts_in); other++) {
+    let end = min((part + 1u) * FAN, parameters.launch.parts_in);
+    for (var other = part * FAN; other < end; other++) {
         let word = 2u * (other * parameters.launch.count + cell);
         state = merge(state, State(load_partials(word), load_partials(word + 1u)));
     }

@@ -5,6 +5,7 @@ from typing import Any, SupportsIndex
 
 from ._arguments import Ints, Padding, PadMode, Rounding
 from ._arrays import kind_of
+from ._arrays.kind import ArrayKind
 from ._dispatch import call
 from ._planning import convolution as plans
 
@@ -90,8 +91,14 @@ def conv_backward(
     [[[-1.0, 0.0, 1.0]], [[[3.0, 6.0]]], [2.0]]
     """
     options = (groups, pad_mode, (stride, dilation, padding, rounding), channels_last)
-    kind = kind_of((grad, x, weight))
-    grad, x, weight = map(kind.adopt, (grad, x, weight))
+    arrays = (grad, x, weight)
+    return kind_of(arrays).compose(_three_gradients, arrays, options, out, backend)
+
+
+def _three_gradients(
+    kind: ArrayKind, arrays: Sequence[Any], options: tuple[Any, ...], out: Any, backend: str | None
+) -> tuple[Any, Any, Any]:
+    grad, x, weight = map(kind.adopt, arrays)
     x_spec, weight_spec = kind.spec(x), kind.spec(weight)
     # As in PyTorch, so that a step against a complex gradient lowers a real loss.
     x = x.conj() if x_spec.dtype.kind == "c" else x

@@ -88,14 +88,19 @@ class Axis(NamedTuple):
         """Whether some window's divisor under `rule` is 0."""
         if self.adaptive or rule == "kernel":
             return False
+        low, high = (
+            (self.low, self.high) if rule == "valid" else (-self.before, self.size + self.after)
+        )
+        if self.dilation <= high - low:
+            # In plain arithmetic, so that the sizes may be symbolic.
+            return self.span - self.before <= low or self.reach - self.span - self.before >= high
         ends = self._replace(windows=2, stride=(self.windows - 1) * self.stride)
         if not ends.divisors(rule).all():
             return True
         # Any other window misses the data only by straddling it. Taps land on different cells
         # until their pattern repeats, so one window more than there are cells settles that.
-        cells = self.high - self.low if rule == "valid" else self.before + self.size + self.after
-        leading = self._replace(windows=min(self.windows, cells + 1))
-        return self.dilation > cells and not leading.divisors(rule).all()
+        leading = self._replace(windows=min(self.windows, high - low + 1))
+        return not leading.divisors(rule).all()
 
     def sources(self, pad_mode: str = "constant") -> NDArray[np.int64]:
         """Return the cell that each tap reads, shaped `(kernel, windows)`; -1 is `pad_value`."""
@@ -213,11 +218,18 @@ class _AxisRule(NamedTuple):
         return Axis(size, windows, self.kernel, self.stride, self.dilation, before, after)
 
     def smallest_size(self, windows: int) -> int:
-        # The window count never falls as the size grows, so bisection inverts every rule.
-        low, high = 1, 4 * arguments.MAX_EXTENT
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if self.fit(middle).windows < windows else (low, middle)
+        last_start = (windows - 1) * self.stride
+        if isinstance(self.padding, str):
+            low = last_start + 1
+        else:
+            before, after = self.padding
+            low = last_start + self.span - before - after
+            if self.rounding != "floor":
+                low -= self.stride - 1
+            if self.rounding == "ceil":
+                # The last window must start before the data ends, unless one more is dropped.
+                low = min(max(low, last_start - before + 1), low + self.stride)
+        low = max(low, 1)
         if self.fit(low).windows != windows:
             raise ValueError(
                 f"no input gives size={windows} with kernel={self.kernel}, stride={self.stride} "

@@ -1,6 +1,6 @@
 """What the core needs to know about one library's arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._planning.cache import cached_plan
@@ -47,6 +47,10 @@ class ArrayKind:
             return out
         results = self.run_plan(plan, arrays, backend)
         return results[0] if len(results) == 1 else results
+
+    def compose(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `function(self, arrays, options, out, backend)`, which makes several calls."""
+        return function(self, *arguments)
 
     def run_plan(self, plan: Plan, arrays: Sequence[Any], backend: str | None) -> tuple[Any, ...]:
         """Return the results of `plan`, in the caller's shapes."""

@@ -1,26 +1,24 @@
 """The way in under `torch.compile`. Dynamo imports this as it traces, since it is slow to load."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import torch
 
-from ..._planning.frame import Planner
 from .kind import TORCH_KIND
 
 
 def call_in_graph(
-    planner: Planner, arrays: Sequence[Any], options: tuple[Any, ...], out: Any, backend: str | None
+    method: str, function: Callable[..., Any], arrays: Any, options: Any, out: Any, backend: Any
 ) -> Any:
     """Put one node in Dynamo's graph. AOTAutograd then plans it, with symbolic sizes."""
-    results = conv_ops_call(planner.__module__, planner.__name__, arrays, options, out, backend)
+    names = (method, function.__module__, function.__name__)
+    results = conv_ops_call(*names, arrays, options, out, backend)
     return results if out is None else out
 
 
-@torch.compiler.allow_in_graph
-def conv_ops_call(
-    module: str, name: str, arrays: Sequence[Any], options: Any, out: Any, backend: str | None
-) -> Any:
-    """Do a public call whose planner is given by name, since a graph cannot hold a function."""
-    return TORCH_KIND.call(getattr(import_module(module), name), arrays, options, out, backend)
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def conv_ops_call(method: str, module: str, name: str, *arguments: Any) -> Any:
+    """Call a method of the kind with a function given by name, since a graph cannot hold one."""
+    return getattr(TORCH_KIND, method)(getattr(import_module(module), name), *arguments)

@@ -1,6 +1,6 @@
 """Public calls on tensors: their arguments, their plan and `out=`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class TorchKind(ArrayKind):
         if is_dynamo_compiling():
             from .compiled import call_in_graph
 
-            return call_in_graph(planner, arrays, options, out, backend)
+            return call_in_graph("call", planner, arrays, options, out, backend)
         if backend is not None:
             registry.named(backend)
         tensors = self._on_one_device(arrays)
@@ -67,6 +67,13 @@ class TorchKind(ArrayKind):
             return out
         results = self.run_plan(plan, tensors, backend)
         return results[0] if len(results) == 1 else results
+
+    def compose(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if is_dynamo_compiling():
+            from .compiled import call_in_graph
+
+            return call_in_graph("compose", function, *arguments)
+        return super().compose(function, *arguments)
 
     def run_into(self, plan: Plan, arrays: Sequence[Any], out: Any, backend: str | None) -> None:
         targets = self._checked_outputs(plan, arrays, out)
@@ -96,11 +103,13 @@ class TorchKind(ArrayKind):
 
     def _plan(self, planner: Planner, tensors: Sequence[Tensor], options: tuple[Any, ...]) -> Plan:
         specs = tuple(map(self.spec, tensors))
-        if fingerprint(options) is None:
-            options = _without_torch_types(options)
-        if all(type(size) is int for spec in specs for size in spec.shape):
+        is_symbolic = any(type(size) is not int for spec in specs for size in spec.shape)
+        if not is_symbolic and fingerprint(options) is not None:
             return cached_plan(planner, specs, options)
         specs = tuple(Spec(_without_torch_types(shape), dtype) for shape, dtype in specs)
+        options = _without_torch_types(options)
+        if not is_symbolic and fingerprint(options) is not None:
+            return cached_plan(planner, specs, options)
         try:
             return planner(*specs, *options)
         except (TypeError, ValueError):

@@ -13,6 +13,19 @@ def backend(request):
     return request.param
 
 
+@pytest.fixture
+def cupy():
+    """CuPy, for a test marked gpu; it skips unless the CUDA backend can run."""
+    import conv_ops
+
+    reasons = {one.name: one.reason for one in conv_ops.backends()}
+    if reason := reasons.get("cuda", "the CUDA plugin is not installed"):
+        pytest.skip(reason)
+    import cupy
+
+    return cupy
+
+
 def _fail_if_skipped(report):
     if report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"

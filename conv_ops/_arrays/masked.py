@@ -13,6 +13,9 @@ from .._request import Request
 from .kind import ArrayKind, output_arrays
 from .resident import HOST_KIND
 
+# What the public functions call the operands whose roles have other names.
+_ARGUMENTS = {"pooled": "grad", "image": "x", "filters": "weight", "convolved": "x or grad"}
+
 
 class MaskedKind(ArrayKind):
     """Masked arrays. Values come back masked, and indices as plain arrays."""
@@ -30,7 +33,7 @@ class MaskedKind(ArrayKind):
             return execute(part, inputs, HOST, backend)
 
         data = [np.asarray(array) for array in arrays]
-        _refuse_masks_without_meaning(request, arrays)
+        refuse_masks_without_meaning(request, arrays)
         if _has_masked_cells(arrays[0]) or masking.has_empty_window(request):
             mask = np.ma.getmaskarray(arrays[0])
             mask, values, *indices = masking.run(run_plain, request, mask, *data)
@@ -44,13 +47,13 @@ class MaskedKind(ArrayKind):
     def run_into(self, plan: Plan, arrays: Sequence[Any], out: Any, backend: str | None) -> None:
         (name, target), *others = output_arrays(plan, out)
         sources = [np.asarray(part) for a in arrays for part in (a, np.ma.getmask(a))]
-        own_mask = _checked_mask(name, target, sources)
+        mask = _checked_mask(name, target, sources)
         plain = (np.asarray(target), *(array for _, array in others))
-        views = HOST_KIND.checked_outputs(plan, sources + own_mask, plain if others else plain[0])
+        views = HOST_KIND.checked_outputs(plan, [*sources, mask], plain if others else plain[0])
         results = self.run_plan(plan, arrays, backend)
         for view, result in zip(views, results, strict=True):
             HOST.copy(view, np.asarray(result))
-        target.mask = results[0].mask
+        HOST.copy(mask, results[0].mask)
 
 
 MASKED_KIND = MaskedKind()
@@ -62,29 +65,26 @@ def _has_masked_cells(array: Any) -> bool:
     return bool((np.ascontiguousarray(mask).view(bool) if mask.dtype.names else mask).any())
 
 
-def _refuse_masks_without_meaning(request: Request, arrays: Sequence[Any]) -> None:
+def refuse_masks_without_meaning(request: Request, arrays: Sequence[Any]) -> None:
     honoured = request.operation in masking.OPERATIONS
     for array, operand in list(zip(arrays, request.inputs, strict=True))[honoured:]:
         if _has_masked_cells(array):
-            role = {"pooled": "grad", "image": "x"}.get(operand.role, operand.role)
+            name = _ARGUMENTS.get(operand.role, operand.role)
             raise ValueError(
-                f"{role} has masked cells, which {request.operation} cannot honour; "
-                f"pass {role}.filled({-1 if role == 'indices' else 0}), or another fill"
+                f"{name} has masked cells, which {request.operation} cannot honour; "
+                f"fill them first, as with .filled({-1 if name == 'indices' else 0})"
             )
 
 
-def _checked_mask(name: str, out: Any, sources: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Return the mask array of `out`, if it has one, once it is known to take a result's mask."""
+def _checked_mask(name: str, out: Any, sources: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the mask array of `out`, if it can take a result's mask."""
     mend = "pass numpy.ma.masked_all(shape, dtype), or a view of one"
-    if not isinstance(out, np.ma.MaskedArray):
-        raise TypeError(f"{name} is a {type(out).__name__}, which would lose the mask; {mend}")
     mask = np.ma.getmask(out)
-    if out.hardmask:
-        raise ValueError(f"{name} has a hard mask, which cannot be overwritten; {mend}")
+    # A mask made here for a view would never reach the array that it is a view of.
     if not isinstance(mask, np.ndarray):
-        if isinstance(out.base, np.ma.MaskedArray):
-            raise ValueError(f"{name} is a view of an array that has no mask to write to; {mend}")
-        return []
-    if not HOST.is_writable(mask) or any(HOST.overlaps(mask, source) for source in sources):
-        raise ValueError(f"{name} has a mask that is read-only or overlaps an argument; {mend}")
-    return [mask]
+        raise TypeError(f"{name} has no mask array, so the result's mask would be lost; {mend}")
+    if out.hardmask or not HOST.is_writable(mask):
+        raise ValueError(f"{name} has a hard or read-only mask; {mend}")
+    if any(HOST.overlaps(mask, source) for source in sources):
+        raise ValueError(f"{name} has a mask that overlaps another argument; {mend}")
+    return mask

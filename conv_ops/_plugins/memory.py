@@ -26,7 +26,7 @@ class Memory:
 
     def view(self, array: object) -> Any | None:
         """Return `array` as this memory's own type without a copy, or None if it is elsewhere."""
-        return array if isinstance(array, np.ndarray) else None
+        return np.asarray(array) if isinstance(array, np.ndarray) else None
 
     def scope(self, array: Any | None) -> AbstractContextManager[object]:
         """Return a context that directs work to the device of `array`, or to the default one."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._plugins.backend import UnsupportedError
 from ._case import Case, Sample
-from ._compare import mismatch, tolerance
+from ._compare import COPIES, mismatch, tolerance
 from ._generate import cases, selection
 from ._known import known_cases
 
@@ -93,7 +93,7 @@ def _fault(case: Case, backend: str) -> str | None:
     for number, (result, written, want) in enumerate(zip(results, out, expected, strict=True)):
         allowed = tolerance(case, want)
         for label, actual in ((f"result {number}", result), (f"out {number}", written)):
-            if difference := mismatch(case, actual, want, allowed):
+            if difference := mismatch(actual, want, allowed, case.function in COPIES):
                 return f"{label}: {difference}"
     return None
 

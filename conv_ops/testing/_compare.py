@@ -8,7 +8,7 @@ from .. import _dtypes as dtypes
 from ._case import Case
 from ._values import float_limits
 
-_COPIES = ("im2col", "max_unpool")
+COPIES = ("im2col", "max_unpool")
 _SELECTIONS = ("max_pool", "min_pool", "median_pool", "mode_pool", "adaptive_max_pool")
 # Allowed error in a sum, in roundings of the accumulator, relative to the magnitudes summed.
 _ROUNDINGS = 32
@@ -16,7 +16,7 @@ _ROUNDINGS = 32
 
 def tolerance(case: Case, expected: np.ndarray) -> Any:
     """Return the error allowed in each cell of `expected`, or None if there may be none."""
-    selects = case.function in _COPIES + _SELECTIONS or case.options.get("reduce") == "max"
+    selects = case.function in COPIES + _SELECTIONS or case.options.get("reduce") == "max"
     if selects or dtypes.is_integer(expected.dtype):
         return None
     limits = float_limits(expected.dtype)
@@ -27,11 +27,11 @@ def tolerance(case: Case, expected: np.ndarray) -> Any:
     return _finite(_ROUNDINGS * growth * accumulator * _magnitudes(case)) + _finite(last_place)
 
 
-def mismatch(case: Case, actual: Any, expected: np.ndarray, allowed: Any) -> str | None:
+def mismatch(actual: Any, expected: np.ndarray, allowed: Any, bitwise: bool = False) -> str | None:
     """Say how `actual` differs from `expected` by more than `allowed`, or return None."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return f"got {actual.dtype} {actual.shape}, expected {expected.dtype} {expected.shape}"
-    if case.function in _COPIES or dtypes.is_integer(expected.dtype):
+    if bitwise or dtypes.is_integer(expected.dtype):
         wrong = (_bytes(actual) != _bytes(expected)).any(axis=-1)
     else:
         got, want = _wide(actual), _wide(expected)

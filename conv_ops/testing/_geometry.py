@@ -104,7 +104,7 @@ def _adaptive(rng: Random, rank: int, style: str) -> Window:
 def _sliding(rng: Random, rank: int, style: str) -> tuple[list[int], list[int], dict[str, Any]]:
     if style == "global":
         size = _extents(rng, rank)
-        return size, size, {"stride": 1}
+        return size, size, {"stride": (1,) * rank}
     rule = {"network": _network, "irregular": _irregular, "large": _large}[style]
     kernel, stride, dilation, padding = zip(*rule(rng, rank), strict=True)
     size = [

@@ -1,13 +1,19 @@
 """Convolution, its transpose and its gradients."""
 
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeAlias
 
 from ._arguments import Ints, Padding, PadMode, Rounding
 from ._arrays import kind_of
 from ._arrays.kind import ArrayKind
+from ._arrays.kind import ArrayKind
 from ._dispatch import call
 from ._planning import convolution as plans
+from ._planning.cache import cached_plan
+from ._planning.frame import Planner
+
+#: A planner, its arrays and its options.
+_Call: TypeAlias = tuple[Planner, tuple[Any, ...], tuple[Any, ...]]
 
 
 def conv(
@@ -101,11 +107,32 @@ def _three_gradients(
     grad, x, weight = map(kind.adopt, arrays)
     x_spec, weight_spec = kind.spec(x), kind.spec(weight)
     # As in PyTorch, so that a step against a complex gradient lowers a real loss.
-    x = x.conj() if x_spec.dtype.kind == "c" else x
-    weight = weight.conj() if weight_spec.dtype.kind == "c" else weight
-    outs = (None, None, None) if out is None else out
-    return (
-        call(plans.plan_x_gradient, (grad, weight), (x_spec, *options), outs[0], backend),
-        call(plans.plan_weight_gradient, (grad, x), (weight_spec, *options), outs[1], backend),
-        call(plans.plan_bias_gradient, (grad,), (x_spec, weight_spec, *options), outs[2], backend),
+    conjugate_x = x.conj() if x_spec.dtype.kind == "c" else x
+    conjugate_weight = weight.conj() if weight_spec.dtype.kind == "c" else weight
+    calls: list[_Call] = [
+        (plans.plan_x_gradient, (grad, conjugate_weight), (x_spec, *options)),
+        (plans.plan_weight_gradient, (grad, conjugate_x), (weight_spec, *options)),
+        (plans.plan_bias_gradient, (grad,), (x_spec, weight_spec, *options)),
+    ]
+    if out is not None:
+        _check_outs(kind, calls, [grad, x, weight], out)
+    grad_x, grad_weight, grad_bias = (
+        call(*one, target, backend) for one, target in zip(calls, out or [None] * 3, strict=True)
     )
+    return out or (grad_x, grad_weight, grad_bias)
+
+
+def _check_outs(kind: ArrayKind, calls: list[_Call], taken: list[Any], out: Any) -> None:
+    """Refuse any of the three before the first is written."""
+    if not isinstance(out, tuple) or len(out) != len(calls):
+        raise TypeError(
+            f"out is a {type(out).__name__}, but conv_backward has 3 results; "
+            "pass a tuple of arrays for (grad_x, grad_weight, grad_bias)"
+        )
+    for number, (planner, arrays, options) in enumerate(calls):
+        plan = cached_plan(planner, tuple(map(kind.spec, arrays)), options)
+        try:
+            kind.check_out(plan, taken, out[number])
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"for out[{number}]: {error}") from None
+        taken = [*taken, kind.adopt(out[number])]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ._composed import kernel_for
+from ._composed import kernel_for, run_kernel
 from ._plugins import registry
 from ._plugins.backend import BackendError
 from ._plugins.memory import HOST, Memory
@@ -66,9 +66,7 @@ def _run_kernel(
     if out is None or may_fail or not all(map(memory.is_dense, out)):
         out = [allocate(request, operand, memory) for operand in request.outputs]
     if request.outputs[0].nbytes or (may_fail and request.inputs[0].nbytes):
-        pairs = zip(arrays, request.inputs, strict=True)
-        inputs = [memory.dense(array, operand.dtype) for array, operand in pairs]
-        kernel_for(request, memory, backend)(*inputs, *out)
+        run_kernel(request, memory, backend, arrays, out)
     return tuple(out)
 
 

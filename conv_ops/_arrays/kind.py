@@ -60,6 +60,10 @@ class ArrayKind:
 
     def run_into(self, plan: Plan, arrays: Sequence[Any], out: Any, backend: str | None) -> None:
         """Validate the caller's `out`, and overwrite it with the results of `plan`."""
+        self.check_out(plan, arrays, out)
+
+    def check_out(self, plan: Plan, arrays: Sequence[Any], out: Any) -> None:
+        """Refuse an `out` that cannot take the results of `plan`. Nothing is written."""
         raise TypeError(f"out= cannot be used with {self.name}; use the returned array instead")
 
     def as_inputs(self, request: Request, arrays: Sequence[Any]) -> list[Any]:

@@ -54,6 +54,9 @@ class ResidentKind(ArrayKind):
         views = [self.reshape(t, o.shape) for t, o in zip(targets, last.outputs, strict=True)]
         execute(last, self.as_inputs(last, arrays), memory, backend, views)
 
+    def check_out(self, plan: Plan, arrays: Sequence[Any], out: Any) -> None:
+        self.checked_outputs(plan, arrays, out)
+
     def checked_outputs(self, plan: Plan, arrays: Sequence[Any], out: Any) -> list[Any]:
         """Return views of the caller's `out`, if each can take its result."""
         targets: list[Any] = []

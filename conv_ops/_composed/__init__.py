@@ -1,6 +1,8 @@
 """Operations built once, above the backends, from other requests and array arithmetic."""
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 from .._plugins import registry
 from .._plugins.backend import Kernel, UnsupportedError
@@ -16,13 +18,38 @@ def kernel_for(request: Request, memory: Memory, backend: str | None) -> Kernel:
     for recipe in (complex_parts, narrowing):
         if recipe.applies(request):
             return partial(recipe.run, _toolkit(request, memory, backend), request)
+    if convolution.applies(request) and not _has_kernel(request, memory, backend):
+        return _in_blocks(request, memory, backend)
+    return registry.choose(request, memory, backend).prepare(request)
+
+
+def run_kernel(
+    request: Request, memory: Memory, backend: str | None, arrays: Sequence[Any], out: Sequence[Any]
+) -> None:
+    """Fill the dense arrays `out` from `arrays`, which may have any strides and dtypes."""
+    pairs = list(zip(arrays, request.inputs, strict=True))
+    if convolution.applies(request) and memory.namespace is not None:
+        images = (pair for pair in pairs if pair[1].role in ("image", "convolved"))
+        if not all(array.dtype == want.dtype and memory.is_dense(array) for array, want in images):
+            # Converting a block at a time keeps the workspace bounded.
+            _in_blocks(request, memory, backend)(*arrays, *out)
+            return
+    inputs = [memory.dense(array, operand.dtype) for array, operand in pairs]
+    kernel_for(request, memory, backend)(*inputs, *out)
+
+
+@lru_cache(maxsize=512)
+def _in_blocks(request: Request, memory: Memory, backend: str | None) -> Kernel:
+    tools = _toolkit(request, memory, backend)
+    return convolution.Convolution(tools, request, lambda part: _has_kernel(part, memory, backend))
+
+
+def _has_kernel(request: Request, memory: Memory, backend: str | None) -> bool:
     try:
-        chosen = registry.choose(request, memory, backend)
+        registry.choose(request, memory, backend)
     except UnsupportedError:
-        if not convolution.applies(request):
-            raise
-        return partial(convolution.run, _toolkit(request, memory, backend), request)
-    return chosen.prepare(request)
+        return False
+    return True
 
 
 def _toolkit(request: Request, memory: Memory, backend: str | None) -> Toolkit:

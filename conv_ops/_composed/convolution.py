@@ -1,16 +1,26 @@
-"""Convolutions as blocks of im2col or col2im and the array library's matrix product."""
+"""Convolutions in blocks of windows, so that the workspace does not grow with the input."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import _dtypes as dtypes
 from .._blocks import Band, add_bands, compact_band_of, cut, read_bands
+from .._plugins.memory import HOST
 from .._request import Request
-from .._window import Window
+from .._window import Axis, Window
+from .products import Products, is_pointwise
 from .toolkit import Toolkit
 
-_BLOCK_BYTES = 16 << 20
+# Blocks this small stay in cache. Each reads all the weights, so large weights get larger ones.
+_LEAST_BLOCK_BYTES = 8 << 20
+_MOST_BLOCK_BYTES = 32 << 20
+_DEVICE_BLOCK_BYTES = 256 << 20
+_MOST_REMEMBERED_BLOCKS = 64
 
 
 def applies(request: Request) -> bool:
@@ -19,82 +29,120 @@ def applies(request: Request) -> bool:
 
 
 class _Block(NamedTuple):
+    #: The same operation on this block alone.
     request: Request
-    image: tuple[slice, ...]
+    #: Takes the two inputs, a bias or None, and the result.
+    kernel: Callable[[Any, Any, Any, Any], None]
+    #: The block's index on the axes before the spatial ones.
+    leading: tuple[slice, ...]
+    windows: tuple[slice, ...]
     bands: tuple[Band, ...]
-    convolved: tuple[slice, ...]
 
 
-def _blocks(request: Request) -> Iterator[_Block]:
-    axes, dtype = request.window.axes, dtypes.accumulator(request.dtype)
-    cells = math.prod(request.window.kernel) + math.prod(axis.stride for axis in axes)
-    per_window = (request.channels * cells + request.filters) * dtype.itemsize
-    channel = () if request.channels_last else (slice(None),)
-    for batch, *windows in cut(
-        (request.batch, *request.window.windows), _BLOCK_BYTES // per_window
-    ):
-        bands = tuple(
-            compact_band_of(*pair, request.pad_mode) for pair in zip(axes, windows, strict=True)
-        )
-        part = request.replace(
-            window=Window(tuple(band.axis for band in bands)),
-            batch=batch.stop - batch.start,
-            dtype=dtype,
-            result_dtype=dtype,
-            bias=False,
-        )
-        yield _Block(part, (batch, *channel), bands, (batch, *channel, *windows))
+class Convolution:
+    """The kernel of a convolution `request`. Its inputs may have any strides and dtypes.
 
+    `has_kernel` says whether a backend takes a block as it is; the rest are matrix products.
+    """
 
-def _patches(request: Request, operation: str) -> Request:
-    layout = "nock" if request.channels_last else "ncko"
-    return request.related(operation, layout=layout, pad_mode=request.pad_mode)
+    def __init__(
+        self, tools: Toolkit, request: Request, has_kernel: Callable[[Request], bool]
+    ) -> None:
+        self._tools, self._request, self._has_kernel = tools, request, has_kernel
+        self._dtype = dtypes.accumulator(request.dtype)
+        self._bias_shape = (-1, *[1] * (0 if request.channels_last else request.window.rank))
+        self._kernel_of = lru_cache(maxsize=16)(self._new_kernel)
+        first = list(itertools.islice(self._new_blocks(), _MOST_REMEMBERED_BLOCKS))
+        self._blocks = first if len(first) < _MOST_REMEMBERED_BLOCKS else None
 
+    def __call__(self, first: Any, second: Any, *others: Any) -> None:
+        memory, operation, out = self._tools.memory, self._request.operation, others[-1]
+        with np.errstate(all="ignore"):
+            bias = None
+            if self._request.bias:
+                bias = memory.dense(others[0], self._dtype).reshape(self._bias_shape)
+            if self._blocks == []:
+                out[...] = 0 if bias is None else bias
+                return
+            blocks = iter(self._blocks or self._new_blocks())
+            if operation == "conv_weight_backward":
+                self._sum_weights(blocks, first, second, out)
+            elif operation == "conv_transpose":
+                self._merge_images(blocks, first, memory.dense(second, self._dtype), bias, out)
+            else:
+                weight = memory.dense(second, self._dtype)
+                for _, kernel, leading, windows, bands in blocks:
+                    kernel(read_bands(first, leading, bands), weight, bias, out[leading + windows])
 
-def _matrices(request: Request, array: Any, rows: int) -> Any:
-    windows, groups = math.prod(request.window.windows), request.groups
-    if request.channels_last:
-        return array.reshape(1, -1, groups, rows).transpose(0, 2, 3, 1)
-    return array.reshape(-1, groups, rows, windows)
+    def _sum_weights(self, blocks: Iterator[_Block], grad: Any, image: Any, out: Any) -> None:
+        empty = partial(self._tools.memory.empty, out.shape, self._dtype)
+        total = target = out if out.dtype == self._dtype else empty()
+        for number, (_, kernel, leading, windows, bands) in enumerate(blocks):
+            target = empty() if number == 1 else target
+            kernel(grad[leading + windows], read_bands(image, leading, bands), None, target)
+            if number:
+                total += target
+        if total is not out:
+            out[...] = total
 
+    def _merge_images(
+        self, blocks: Iterator[_Block], x: Any, weight: Any, bias: Any | None, out: Any
+    ) -> None:
+        for part, kernel, leading, windows, bands in blocks:
+            if part.window == self._request.window and out.dtype == self._dtype:
+                kernel(x[leading], weight, bias, out[leading])
+                continue
+            if not any(run.start for run in windows):
+                out[leading] = 0 if bias is None else bias
+            if part.outputs[0].nbytes:
+                image = self._tools.memory.empty(part.outputs[0].shape, self._dtype)
+                kernel(x[leading + windows], weight, None, image)
+                add_bands(out, leading, bands, image)
 
-def run(tools: Toolkit, request: Request, first: Any, second: Any, *rest: Any) -> None:
-    """Fill the last array from the others."""
-    *bias, out = rest
-    xp, memory, dtype = tools.xp, tools.memory, dtypes.accumulator(request.dtype)
-    rank, groups = request.window.rank, request.groups
-    if bias:
-        bias = [bias[0].reshape(-1, *[1] * (0 if request.channels_last else rank))]
-    if not (request.batch and request.channels and request.filters):
-        out[...] = bias[0] if bias else 0
-        return
-    height, depth = request.filters // groups, request.channels // groups
-    width = depth * math.prod(request.window.kernel)
-    order = (rank + 1, rank, *range(rank)) if request.channels_last else tuple(range(rank + 2))
-    if request.operation == "conv_weight_backward":
-        total = xp.zeros((groups, height, width), dtype)
-        for part, leading, bands, index in _blocks(request):
-            columns = tools.run(_patches(part, "im2col"), read_bands(second, leading, bands))
-            grad = _matrices(part, memory.dense(first[index], dtype), height)
-            for one, patches in zip(grad, _matrices(part, columns, width), strict=True):
-                total += xp.matmul(one, patches.swapaxes(-1, -2))
-        out.transpose(order)[...] = total.reshape(request.filters, depth, *request.window.kernel)
-        return
-    filters = memory.dense(second.transpose(order), dtype).reshape(groups, height, width)
-    if request.operation == "conv":
-        for part, leading, bands, index in _blocks(request):
-            columns = tools.run(_patches(part, "im2col"), read_bands(first, leading, bands))
-            product = memory.empty(part.outputs[0].shape, dtype)
-            xp.matmul(
-                filters, _matrices(part, columns, width), out=_matrices(part, product, height)
+    def _new_blocks(self) -> Iterator[_Block]:
+        request = self._request
+        if not (request.channels and request.filters):
+            return
+        channel = () if request.channels_last else (slice(None),)
+        for batch, *windows in cut((request.batch, *request.window.windows), self._most_windows()):
+            pairs = zip(request.window.axes, windows, strict=True)
+            bands = tuple(_band(axis, run, request.pad_mode) for axis, run in pairs)
+            part = request.replace(
+                window=Window(tuple(band.axis for band in bands)),
+                batch=batch.stop - batch.start,
+                dtype=self._dtype,
+                result_dtype=self._dtype,
+                bias=False,
             )
-            out[index] = product + bias[0] if bias else product
-        return
-    out[...] = bias[0] if bias else 0
-    for part, leading, bands, index in _blocks(request):
-        merge = _patches(part, "col2im")
-        if merge.outputs[0].nbytes:
-            columns = memory.empty(merge.inputs[0].shape, dtype)
-            values = _matrices(part, memory.dense(first[index], dtype), height)
-            xp.matmul(filters.swapaxes(-1, -2), values, out=_matrices(part, columns, width))
-            add_bands(out, leading, bands, tools.run(merge, columns))
+            yield _Block(part, self._kernel_of(part), (batch, *channel), tuple(windows), bands)
+
+    def _most_windows(self) -> int:
+        """Return how many windows fit in a block, with their columns, image and results."""
+        request, itemsize = self._request, self._dtype.itemsize
+        taps = 0 if is_pointwise(request) else math.prod(request.window.kernel)
+        cells = math.prod(axis.stride for axis in request.window.axes)
+        weights = request.filters * request.channels // request.groups * taps * itemsize
+        budget = min(max(4 * weights, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+        if self._tools.memory.device != HOST.device:
+            budget = _DEVICE_BLOCK_BYTES
+        return budget // ((request.channels * (taps + cells) + request.filters) * itemsize)
+
+    def _new_kernel(self, part: Request) -> Callable[[Any, Any, Any, Any], None]:
+        if self._has_kernel(part):
+            return partial(_through_backend, self._tools, part)
+        return getattr(Products(self._tools, part), part.operation)
+
+
+def _band(axis: Axis, windows: slice, pad_mode: str) -> Band:
+    """Return the band of some windows. Where that is nearly all, the whole needs no copy."""
+    band = compact_band_of(axis, windows, pad_mode)
+    if band.axis.windows == axis.windows and axis.size < band.axis.size + axis.stride:
+        return Band(slice(0, axis.size), axis)
+    return band
+
+
+def _through_backend(
+    tools: Toolkit, request: Request, first: Any, second: Any, bias: Any | None, out: Any
+) -> None:
+    result = tools.run(request, first, second)
+    out[...] = result if bias is None else result + bias

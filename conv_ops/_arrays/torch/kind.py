@@ -92,6 +92,13 @@ class TorchKind(ArrayKind):
             )
         torch.autograd.graph.increment_version(targets)
 
+    def check_out(self, plan: Plan, arrays: Sequence[Any], out: Any) -> None:
+        (target,) = self._checked_outputs(plan, arrays, out)
+        if are_plain((*arrays, target)):
+            memory = memory_of(target)
+            views = [view(array, memory) for array in arrays]
+            resident_kind(memory).check_out(plan, views, view(target, memory))
+
     def _on_one_device(self, arrays: Sequence[Any]) -> list[Tensor]:
         devices = {_checked_device(array) for array in arrays if isinstance(array, Tensor)}
         if len(devices) > 1:

@@ -30,13 +30,17 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
 
 
+def is_symbol(value: object) -> bool:
+    """Whether `value` is a size under torch.compile, which compiles again if its value is used."""
+    return type(value).__name__ == "SymInt"
+
+
 def integer(name: str, value: Any, least: int = -MAX_EXTENT) -> int:
     """Return `value` as an int of at least `least`."""
     if isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name}={value!r} is a bool; pass an int")
     try:
-        # Under torch.compile a size may be a symbol, which operator.index would fix at one value.
-        number = value if type(value).__name__ == "SymInt" else operator.index(value)
+        number = value if is_symbol(value) else operator.index(value)
     except TypeError:
         raise TypeError(f"{name}={value!r} is not an integer; pass an int") from None
     if number < least:

@@ -183,7 +183,8 @@ def sliding_window(
 def adaptive_window(size: Sequence[int], windows: Sequence[int]) -> Window:
     """Return `windows` adaptive windows over `size`, as sliding ones where that is the same."""
     pairs = list(zip(size, windows, strict=True))
-    if all(n and o and n % o == 0 for n, o in pairs):
+    is_known = not any(map(arguments.is_symbol, (*size, *windows)))
+    if is_known and all(n and o and n % o == 0 for n, o in pairs):
         return Window(tuple(Axis(n, o, n // o, n // o) for n, o in pairs))
     return Window(tuple(Axis(n, o, adaptive=True) for n, o in pairs))
 

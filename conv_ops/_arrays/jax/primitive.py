@@ -35,10 +35,10 @@ class Jax(Framework):
 
     def run(self, request: Request, *arrays: Any) -> Sequence[Any]:
         arrays = tuple(map(self.astype, arrays, (operand.dtype for operand in request.inputs)))
-        return _run_p.bind(*_varying_alike(arrays), request=request, backend=self.backend)
+        return _run_p.bind(*_placed_alike(arrays), request=request, backend=self.backend)
 
     def run_adjoint(self, request: Request, array: Any, fixed: Any) -> Any:
-        arrays = _varying_alike((self.astype(array, request.result_dtype), fixed))
+        arrays = _placed_alike((self.astype(array, request.result_dtype), fixed))
         return _adjoint_p.bind(*arrays, request=request, backend=self.backend)
 
     def run_each(self, request: Request, arrays: Sequence[Any], mapped: Sequence[bool]) -> Any:
@@ -66,10 +66,13 @@ class Jax(Framework):
 framework = cache(Jax)
 
 
-def _varying_alike(arrays: Sequence[Any]) -> Sequence[Any]:
-    """Under shard_map, make all vary over the same mesh axes, so that gradients sum over them."""
-    if len(arrays) == 1:
-        return arrays
+def _placed_alike(arrays: Sequence[Any]) -> Sequence[Any]:
+    """Give every device whole arrays, in steps that JAX can transpose: XLA cannot split a call."""
+    arrays = [
+        jax.sharding.reshard(array, _whole(aval, aval.ndim)) if any(aval.sharding.spec) else array
+        for array, aval in zip(arrays, map(jax.typeof, arrays), strict=True)
+    ]
+    # Under shard_map, a shared weight's gradient must add up over the devices.
     varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
     missing = [tuple(frozenset().union(*varying) - own) for own in varying]
     pairs = zip(arrays, missing, strict=True)
@@ -80,9 +83,12 @@ def _result_types(first: Any, *_: Any, request: Request, backend: str | None) ->
     return [_like(first, operand.shape, operand.dtype) for operand in request.outputs]
 
 
+def _whole(aval: Any, ndim: int) -> Any:
+    return aval.sharding.update(spec=jax.sharding.PartitionSpec(*[None] * ndim))
+
+
 def _like(aval: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
-    # XLA cannot split a callback, so every device computes the whole result.
-    whole = aval.sharding.update(spec=jax.sharding.PartitionSpec(*[None] * len(shape)))
+    whole = _whole(aval, len(shape))
     return aval.update(shape=shape, dtype=canonical(dtype), weak_type=False, sharding=whole)
 
 

@@ -10,7 +10,7 @@ import torch
 
 from ..._request import Request
 from ..._transforms.memo import per_request
-from ..._window import Axis, Window
+from ..._window import Axis, Window, adaptive_window
 from .views import numpy_dtype
 
 _COUNTS = ("batch", "channels", "filters", "groups")
@@ -47,13 +47,15 @@ def _plain(value: Any) -> Any:
 
 def _decode(sizes: tuple[int, ...], text: str) -> Request:
     options = json.loads(text)
-    adaptive = options.pop("adaptive", False)
     starts = range(len(_COUNTS), len(sizes), _PER_AXIS)
-    axes = tuple(Axis._make((*sizes[start : start + _PER_AXIS], adaptive)) for start in starts)
+    window = Window(tuple(Axis._make((*sizes[i : i + _PER_AXIS], False)) for i in starts))
+    if options.pop("adaptive", False):
+        # Only now may the sizes be known to divide.
+        window = adaptive_window(window.size, window.windows)
     options |= zip(_COUNTS, sizes, strict=False)
     options |= {name: numpy_dtype(getattr(torch, options[name])) for name in _DTYPES}
     options["pad_value"] = bytes.fromhex(options.get("pad_value", ""))
-    return Request(window=Window(axes), **options)
+    return Request(window=window, **options)
 
 
 _remembered = lru_cache(maxsize=1024)(_decode)

@@ -1,0 +1,37 @@
+// The Reducer of sums and averages. It adds in Total, and divides in Quotient.
+
+#include <quotients.cuh>
+
+// A template, so that only the branches which suit these types are compiled.
+template <class Sum, class Number>
+struct Adder {
+    Sum total = Sum();
+    Index omitted = 0;
+
+    DEVICE void add(Value value, Index, const Options&) {
+        if (OMIT_NAN && value != value) omitted++;
+        else total += Sum(value);
+    }
+
+    DEVICE void merge(const Adder& other, const Options&) {
+        total += other.total;
+        if constexpr (OMIT_NAN) omitted += other.omitted;
+    }
+
+    DEVICE auto result(const Geometry& g, const Index (&window)[RANK], const Options& options) const {
+        if constexpr (!AVERAGE) {
+            if constexpr (is_float<Number>) return Number(total);
+            else return total;
+        } else if constexpr (!is_float<Number>) {
+            return rounded_quotient(total, divisor_of<Number, DIVISOR>(g, window, options));
+        } else {
+            if (OMIT_NAN && omitted && omitted == count_taps<Index>(g, window)) return Number(not_a_number());
+            const Number divisor = divisor_of<Number, DIVISOR>(g, window, options);
+            return Number(total) / (OMIT_NAN && DIVISOR != GIVEN ? divisor - omitted : divisor);
+        }
+    }
+
+    DEVICE Index index() const { return -1; }
+};
+
+using Reducer = Adder<Total, Quotient>;

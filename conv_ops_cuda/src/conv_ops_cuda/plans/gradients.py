@@ -1,0 +1,84 @@
+"""Plans for the pools' gradients, and for unpooling."""
+
+import math
+
+import numpy as np
+
+from conv_ops import Request
+
+from . import numbers, reducers, tiling
+from .geometry import Geometry, Tile, has_channels_last
+from .pools import pool, with_whole_axes_joined
+from .steps import Allocate, RaiseFault, Step
+
+_FAULT = Allocate("fault", (1,), np.dtype(np.uint64), zeroed=True)
+
+
+def max_backward(request: Request) -> list[Step]:
+    """Check the indices, unless a forward pool made them, and gather."""
+    request = with_whole_axes_joined(request)
+    steps: list[Step] = []
+    if not request.trusted_indices:
+        windows = Geometry(request)
+        check = windows.launch(windows.program("check_indices", {}, {}), ("indices", "fault"))
+        steps += [_FAULT, check, RaiseFault()]
+    geometry, types = gathering(request)
+    program = geometry.program("max_backward", types, {})
+    return [*steps, geometry.launch(program, ("pooled", "indices", "out"))]
+
+
+def avg_backward(request: Request) -> list[Step]:
+    """Gather each cell's shares."""
+    request = with_whole_axes_joined(request)
+    (geometry, types), (rule, divisor) = gathering(request), reducers.divisor(request)
+    if abs(divisor) >= 2**64:
+        types["Total"] = "double"
+    program = geometry.program("avg_backward", types, {"DIVISOR": rule})
+    return [geometry.launch(program, ("pooled", "out"), numbers.options(divisor=divisor))]
+
+
+def lp_backward(request: Request) -> list[Step]:
+    """Pool again into doubles, since the gradient needs each norm, and gather."""
+    request = with_whole_axes_joined(request)
+    float64, shape = np.dtype(np.float64), request.inputs[0].shape
+    infinite = request.p == math.inf
+    forward = request.replace(operation="lp_pool", result_dtype=float64, indices=infinite)
+    steps: list[Step] = []
+    if request.p != 1:
+        steps += [Allocate("norms", shape, float64)]
+        steps += [Allocate("largest", shape, np.dtype(np.int64))] * infinite
+        steps += pool(forward, ("norms", "largest"))
+    width = 1 if reducers.is_costly(forward) else tiling.lanes(request.dtype.itemsize, 4)
+    geometry = tiling.cover_geometry(
+        request, width, tiling.channel_pack(request, width), unrolls=width > 1
+    )
+    constants = reducers.exponent(request) | {"OMIT_NAN": request.omit_nan}
+    program = geometry.program("lp_backward", numbers.operand_types(request), constants)
+    arrays = ("pooled", "image", "norms", "largest", "out")
+    return [*steps, geometry.launch(program, arrays, numbers.options(p=request.p))]
+
+
+def unpool(request: Request) -> list[Step]:
+    """Let windows claim cells, and then fill the cells."""
+    width = tiling.lanes(request.dtype.itemsize)
+    run = 1 if has_channels_last(request) else math.gcd(request.window.size[-1], width)
+    tile = Tile(run, tiling.channel_pack(request, width), store_width=run)
+    windows, cells = Geometry(request), Geometry(request, tile, writes_image=True)
+    claim = windows.program("unpool_claim", {}, {})
+    fill = cells.program("unpool_fill", {"In": numbers.raw_type(request.dtype)}, {})
+    return [
+        _FAULT,
+        Allocate("claims", request.outputs[0].shape, cells.unsigned, zeroed=True),
+        windows.launch(claim, ("indices", "claims", "fault")),
+        *([] if request.trusted_indices else [RaiseFault()]),
+        cells.launch(fill, ("pooled", "claims", "out")),
+    ]
+
+
+def gathering(request: Request) -> tuple[Geometry, dict[str, str]]:
+    """Return the geometry and types of a kernel that adds one term for each cover of a cell."""
+    width = tiling.lanes(request.dtype.itemsize)
+    terms = math.prod(map(tiling.covers, request.window.axes))
+    total = "u64" if numbers.is_integer(request.dtype) else numbers.float_total(request, terms)
+    geometry = tiling.cover_geometry(request, width, tiling.channel_pack(request, width))
+    return geometry, {**numbers.operand_types(request), "Total": total}

@@ -19,7 +19,8 @@ def run(tools: Toolkit, request: Request, *arrays: Any) -> None:
     real = request.replace(
         dtype=real_part(request.dtype), result_dtype=real_part(request.result_dtype)
     )
-    if request.omit_nan and request.dtype.kind == "c":
+    # A NaN in either part makes the whole number NaN, though abs(inf + nanj) is inf.
+    if request.dtype.kind == "c" and (request.omit_nan or request.operation == "lp_pool"):
         first = xp.where(xp.isnan(first), first.dtype.type(complex("nan+nanj")), first)
     if request.operation == "lp_pool":
         out[...] = tools.run(real, xp.abs(first))

@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import conv_ops as co
 from conv_ops import testing
 
+pytestmark = pytest.mark.usefixtures("on_each_backend")
+
 
 def read_only(x):
     x = x.copy()
@@ -56,12 +58,6 @@ def assert_same(results, wanted, case):
         # The other channel position may add in another order.
         scale = np.abs(want[np.isfinite(want)].astype(complex)).max(initial=1)
         assert_allclose(result, want, rtol=0, atol=1e-5 * scale, err_msg=repr(case))
-
-
-@pytest.fixture(autouse=True)
-def on_each_backend(backend):
-    with co.use_backend(backend), np.errstate(invalid="ignore", over="ignore"):
-        yield
 
 
 def test_every_form_of_input_gives_the_clean_result():
@@ -185,7 +181,7 @@ def test_which_axes_are_spatial(shape, kernel, channels_last, want):
     assert co.max_pool(np.zeros(shape), kernel, channels_last=channels_last).shape == want
 
 
-def test_a_channels_first_view_of_channels_last_memory_is_not_copied(backend):
+def test_a_channels_first_view_of_channels_last_memory_is_not_copied():
     x = np.random.default_rng(0).random((2, 128, 128, 16), np.float32)
     view = x.transpose(0, 3, 1, 2)
 

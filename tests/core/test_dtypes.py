@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 
 import conv_ops as co
 
+pytestmark = pytest.mark.usefixtures("on_each_backend")
+
 # The input's dtype, then that of its sums, then that of its averages.
 TABLE = [
     ("bool", "int64", "float32"),
@@ -23,12 +25,6 @@ TABLE = [
     ("uint64", "uint64", "float64"),
     *((name, name, name) for name in ("float16", bfloat16, "float32", "float64")),
 ]
-
-
-@pytest.fixture(autouse=True)
-def on_each_backend(backend):
-    with co.use_backend(backend):
-        yield
 
 
 @pytest.mark.parametrize(("dtype", "sums", "averages"), TABLE)
@@ -52,6 +48,7 @@ def test_complex_works_wherever_no_order_is_needed(dtype, real):
     assert_array_equal(co.sum_pool(x, 2), np.array([4 + 3j, 2], dtype), strict=True)
     assert_array_equal(co.avg_pool(x, 2), np.array([2 + 1.5j, 1], dtype), strict=True)
     assert_array_equal(co.lp_pool(x[:2], 2, p=1), np.array([7], real), strict=True)
+    assert np.isnan(co.lp_pool(np.array([complex(np.inf, np.nan)], dtype), 1))
     for pool in (co.max_pool, co.min_pool, co.median_pool, co.mode_pool, co.adaptive_max_pool):
         with pytest.raises(TypeError, match="no order"):
             pool(x, 2)

@@ -6,11 +6,7 @@ from numpy import ma
 
 import conv_ops as co
 
-
-@pytest.fixture(autouse=True)
-def on_each_backend(backend):
-    with co.use_backend(backend):
-        yield
+pytestmark = pytest.mark.usefixtures("on_each_backend")
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from torch.nn import functional
 
 import conv_ops as co
 
+pytestmark = pytest.mark.usefixtures("on_each_backend")
+
 close = partial(assert_allclose, rtol=1e-11, atol=1e-12)
 
 
@@ -37,12 +39,6 @@ def in_torch(function, x, *arguments, **options):
     grad = np.random.default_rng(0).standard_normal(values.shape)
     values.backward(torch.tensor(grad))
     return values.detach().numpy(), *(i.numpy() for i in indices), grad, tensor.grad.numpy()
-
-
-@pytest.fixture(autouse=True)
-def on_each_backend(backend):
-    with co.use_backend(backend):
-        yield
 
 
 def test_unfold_and_fold():

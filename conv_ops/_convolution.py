@@ -6,7 +6,6 @@ from typing import Any, SupportsIndex, TypeAlias
 from ._arguments import Ints, Padding, PadMode, Rounding
 from ._arrays import kind_of
 from ._arrays.kind import ArrayKind
-from ._arrays.kind import ArrayKind
 from ._dispatch import call
 from ._planning import convolution as plans
 from ._planning.cache import cached_plan

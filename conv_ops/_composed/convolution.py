@@ -88,9 +88,11 @@ class Convolution:
     def _merge_images(
         self, blocks: Iterator[_Block], x: Any, weight: Any, bias: Any | None, out: Any
     ) -> None:
+        is_disjoint = is_pointwise(self._request)
         for part, kernel, leading, windows, bands in blocks:
-            if part.window == self._request.window and out.dtype == self._dtype:
-                kernel(x[leading], weight, bias, out[leading])
+            if out.dtype == self._dtype and (is_disjoint or part.window == self._request.window):
+                cells = tuple(band.cells for band in bands)
+                kernel(x[leading + windows], weight, bias, out[leading + cells])
                 continue
             if not any(run.start for run in windows):
                 out[leading] = 0 if bias is None else bias

@@ -24,10 +24,10 @@ def is_pointwise(request: Request) -> bool:
 
 
 class Products:
-    """The three operations on the geometry of `request`, less any bias, in its dtype.
+    """The three operations on the geometry of `request`. A `bias` broadcasts against `out`.
 
     In both channel positions every operand is viewed as matrices, one for each group:
-    `convolved = filters @ columns`. Results may be a band of a larger array, or a narrower dtype.
+    `convolved = filters @ columns`.
     """
 
     def __init__(self, tools: Toolkit, request: Request) -> None:
@@ -43,7 +43,7 @@ class Products:
         self._patch_kernel = None if self._in_place else tools.kernel_for(self._patches)
 
     def conv(self, image: Any, weight: Any, bias: Any | None, out: Any) -> None:
-        """Overwrite `out`. `bias` is shaped to broadcast against it."""
+        """Overwrite `out`, which may be a band of a larger array, or of a narrower dtype."""
         filters, columns = self._filters(weight), self._columns(image)
         if self._joined or out.dtype != self._dtype:
             product = self._as_convolved(self._xp.matmul(filters, columns), out.shape)
@@ -53,7 +53,7 @@ class Products:
             self._finish(out, bias, out)
 
     def conv_transpose(self, convolved: Any, weight: Any, bias: Any | None, out: Any) -> None:
-        """Overwrite `out`, which is dense and in the request's dtype."""
+        """Overwrite `out`, which is in the request's dtype, and dense unless pointwise."""
         (operand, *_), kernel = self._patches.inputs, self._patch_kernel
         columns = out if kernel is None else self._memory.empty(operand.shape, self._dtype)
         filters = self._filters(weight).swapaxes(-1, -2)

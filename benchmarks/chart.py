@@ -26,7 +26,9 @@ def save(families: Sequence[FamilyResult], subtitle: str, path: Path) -> None:
         if family.goal:
             axes.plot(family.goal, row, "|", color="#c00000", markersize=15, mew=2, label="goal")
         if family.floor_allows:
-            axes.plot(family.floor_allows, row, "d", color="#2e7d32", mfc="none", label="floor")
+            axes.plot(
+                family.floor_allows, row, "d", color="#2e7d32", mfc="none", label="memory floor"
+            )
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
     axes.use_sticky_edges = False

@@ -60,7 +60,7 @@ class _Touch:
         for slot, size in self.slots:
             outputs.append(output := np.empty(size, np.uint8))
             # Several times quicker than `output.ctypes.data`.
-            self.job[slot] = ctypes.addressof(ctypes.c_char.from_buffer(output))
+            self.job[slot] = ctypes.addressof(ctypes.c_char.from_buffer(output.data))
         return self.touch(self.job), outputs
 
 

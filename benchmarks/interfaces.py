@@ -48,15 +48,22 @@ def host_peers(problem: Problem, arrays: Arrays) -> list[Contender]:
 def contest(
     problem: Problem, arrays: Arrays, ours: Contender, peers: Sequence[Contender]
 ) -> Contest:
-    """Add the floor. Where no peer has the operation, check against the reference backend."""
-    on_host = calls.bound(problem, arrays)
-    result = on_host()
+    """Add the floor. With no peer to time, check against a host library or the reference."""
+    result = calls.bound(problem, arrays)()
     reads = list(arrays)
     if problem.operation in (*_WINDOWED, "mode_pool", "max_pool_and_backward"):
         reads[0] = touched(problem, arrays[0])
     floors = floor(reads, result if isinstance(result, tuple) else [result])
-    expected = None if peers else co.use_backend("reference")(on_host)
+    expected = None if peers else partial(_expected, problem, arrays)
     return Contest(ours, peers, floors, expected, 0 if problem.operation in _SELECTIONS else None)
+
+
+def _expected(problem: Problem, arrays: Arrays) -> Any:
+    for library in (numpy, torch_peer):
+        for peer in library.offers(problem, arrays):
+            return peer.to_numpy(peer.run())
+    with co.use_backend("reference"):
+        return calls.bound(problem, arrays)()
 
 
 def _numpy(problem: Problem, arrays: Arrays) -> Contest:
@@ -66,7 +73,9 @@ def _numpy(problem: Problem, arrays: Arrays) -> Contest:
 
 def _torch(problem: Problem, arrays: Arrays) -> Contest:
     ours = Contender("conv_ops", calls.bound(problem, list(map(torch.from_numpy, arrays))))
-    return contest(problem, arrays, ours, list(torch_peer.offers(problem, arrays)))
+    # Where torch lacks the operation, `Tensor.numpy()` reaches any other library for free.
+    peers = list(torch_peer.offers(problem, arrays)) or host_peers(problem, arrays)
+    return contest(problem, arrays, ours, peers)
 
 
 def _torch_training(problem: Problem, arrays: Arrays) -> Contest:

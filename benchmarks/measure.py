@@ -1,5 +1,6 @@
 """Measure a case: check its values, then time it."""
 
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from .results import Result
 _TOLERANCE_BY_ITEMSIZE = {2: 2e-2, 4: 1e-4, 8: 1e-10}
 _FAR_SLOWER = 2
 _PROBE_SECONDS = 0.003
+_DISTURBING_SHARE = 0.25  # Of one core, used by other processes.
 
 
 class Effort(NamedTuple):
@@ -50,15 +52,17 @@ def measure(case: Case, effort: Effort) -> Result:
     """Return the case's times, or raise `WrongResultError` before timing anything."""
     contest = case.build()
     check(contest)
+    start, others = time.perf_counter(), timing.other_work()
     probes = {peer: _probe(peer) for peer in contest.peers}
     finalists = [peer for peer in probes if _is_worth_timing(peer, probes, effort)]
     timed = [contest.ours, *contest.floor, *finalists]
     runs = [contender.run for contender in timed]
     times = dict(zip(timed, timing.interleaved(runs, *effort[:2]), strict=True))
+    disturbed = timing.other_work() - others > _DISTURBING_SHARE * (time.perf_counter() - start)
     peers = _best_by_name({peer: times[peer] for peer in finalists})
-    probed = {name: time for name, time in _best_by_name(probes).items() if name not in peers}
+    probed = {name: best for name, best in _best_by_name(probes).items() if name not in peers}
     floor = min((times[contender] for contender in contest.floor), default=None)
-    return Result(case.label, times[contest.ours], peers | probed, floor, list(probed))
+    return Result(case.label, times[contest.ours], peers | probed, floor, list(probed), disturbed)
 
 
 def _arrays(contender: Contender) -> list[np.ndarray]:
@@ -99,6 +103,6 @@ def _is_worth_timing(peer: Contender, probes: dict[Contender, float], effort: Ef
 
 def _best_by_name(times: dict[Contender, float]) -> dict[str, float]:
     best: dict[str, float] = {}
-    for contender, time in times.items():
-        best[contender.name] = min(time, best.get(contender.name, time))
+    for contender, seconds in times.items():
+        best[contender.name] = min(seconds, best.get(contender.name, seconds))
     return best

@@ -33,11 +33,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
+def _label(result: Result) -> str:
+    return result.label + " DISTURBED" * result.disturbed
+
+
 def line(result: Result) -> str:
     """One case, for the progress log."""
     peer = f"{ratio(result.speedup)} {result.fastest_peer or 'no peer'}"
     floor = f"{ratio(result.over_floor)} floor"
-    return f"{duration(result.ours):>9} {peer:>19} {floor:>13}  {result.label}"
+    return f"{duration(result.ours):>9} {peer:>19} {floor:>13}  {_label(result)}"
 
 
 def summary(families: Sequence[FamilyResult]) -> str:
@@ -58,6 +62,8 @@ def summary(families: Sequence[FamilyResult]) -> str:
     notes = [f"- Skipped {family.name}: {family.skipped}" for family in families if family.skipped]
     for family in families:
         notes += [f"- FAILED {label}: {reason}" for label, reason in family.failures.items()]
+    if disturbed := sum(result.disturbed for family in families for result in family.results):
+        notes.append(f"- Other processes were busy during {disturbed} case(s), marked DISTURBED.")
     return "\n\n".join(filter(None, [table(header, rows), "\n".join(notes)]))
 
 
@@ -73,13 +79,14 @@ def cases(results: Iterable[Result], *, gaps: bool) -> str:
         gap = [ratio(result.gap) if result.is_miss else ""] * gaps
         ours = [duration(result.ours), ratio(result.speedup)]
         floor = [duration(result.floor), ratio(result.over_floor)]
-        rows.append([result.label, *ours, *floor, *gap, peers])
+        rows.append([_label(result), *ours, *floor, *gap, peers])
     return table(header, rows)
 
 
 def by_gap(families: Sequence[FamilyResult]) -> list[Result]:
-    """Every case, furthest from its goal first."""
-    return sorted((r for family in families for r in family.results), key=lambda r: -r.gap)
+    """Every case, furthest from its goal first. Those with only the floor to go by come last."""
+    results = [result for family in families for result in family.results]
+    return sorted(results, key=lambda result: (not result.peers, -result.gap))
 
 
 def heading(title: str, setting: Mapping[str, str]) -> str:
@@ -90,10 +97,12 @@ def markdown(families: Sequence[FamilyResult], setting: Mapping[str, str], *, ra
     """The whole report: cases by family, or `ranked` in one table."""
     parts = [heading("conv_ops benchmarks", setting), _LEGEND, summary(families)]
     if ranked:
-        parts += ["## Cases, largest gap first", cases(by_gap(families), gaps=True)]
+        parts += ["## Cases by gap, those with no peer last", cases(by_gap(families), gaps=True)]
     else:
         for family in (family for family in families if family.results):
             parts += [f"## {family.name}", cases(family.results, gaps=family.goal is None)]
+            means = [f"{name} {ratio(mean)}" for name, mean in family.mean_by_peer.items()]
+            parts += [f"Mean speedup over each peer: {', '.join(means)}."] * (len(means) > 1)
     return "\n\n".join(parts) + "\n"
 
 
@@ -104,7 +113,7 @@ def as_json(families: Sequence[FamilyResult], setting: Mapping[str, str]) -> str
         return asdict(value) | {name: getattr(value, name) for name in derived}  # type: ignore[call-overload]
 
     records = [
-        record(family, "mean", "worst", "is_met")
+        record(family, "mean", "mean_by_peer", "worst", "is_met")
         | {"results": [record(r, "speedup", "over_floor", "gap") for r in family.results]}
         for family in families
     ]

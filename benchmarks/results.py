@@ -10,13 +10,18 @@ FLOOR_GOAL = 1.3
 
 @dataclass(frozen=True)
 class Result:
-    """Seconds per call for one case. `probed` names the peers too slow to be timed in full."""
+    """Seconds per call for one case.
+
+    `probed` names the peers too slow to be timed in full. `disturbed` is whether other processes
+    were busy meanwhile, which can make a threaded call many times slower.
+    """
 
     label: str
     ours: float
     peers: dict[str, float]
     floor: float | None = None
     probed: list[str] = field(default_factory=list)
+    disturbed: bool = False
 
     @property
     def fastest_peer(self) -> str | None:
@@ -61,6 +66,15 @@ class FamilyResult:
     @property
     def mean(self) -> float | None:
         return _mean(self.speedups)
+
+    @property
+    def mean_by_peer(self) -> dict[str, float]:
+        """The mean speedup over each peer that did every case."""
+        return {
+            name: geometric_mean(result.peers[name] / result.ours for result in self.results)
+            for name in sorted({name for result in self.results for name in result.peers})
+            if all(name in result.peers for result in self.results)
+        }
 
     @property
     def worst(self) -> float | None:

@@ -40,7 +40,7 @@ _WINDOWS = [(2, 2, 0), (3, 1, 1), (3, 2, 1), (3, 2, 0), (3, 3, 0), (4, 4, 0), (5
 
 
 def pick(rng: np.random.Generator, choices: Sequence[T]) -> T:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> int:

@@ -17,6 +17,7 @@ Draw = Callable[[np.random.Generator, int], Case]
 
 MOST_CELLS = 40_000_000  # 160 MB of float32, which is well past a last-level cache.
 
+_MOST_TAPS = 120_000_000  # Keeps the slowest peers to about a second a call.
 _FLOATS = ("float32", "float32", "float64", "float16")
 _LAYOUTS = ("ncko", "nokc", "nkco", "ncok", "nock", "ckno")
 _PAD_MODES = ("edge", "reflect", "symmetric", "wrap")
@@ -53,8 +54,9 @@ def random_problem(operation: str, rng: np.random.Generator, cells: int) -> Prob
     dilation = pick(rng, (1, 1, 1, 1, 1, 2))
     span = dilation * (kernel - 1) + 1
     padding = pick(rng, (0, (span - 1) // 2))
-    if operation in ("im2col", "col2im", "median_pool"):
-        cells = int(cells / max(1, kernel / stride) ** rank)
+    has_columns = operation in ("im2col", "col2im", "median_pool")
+    overlap = max(1, kernel / stride) ** rank
+    cells = min(cells, int((cells if has_columns else _MOST_TAPS) / overlap))
     planes = max(1, cells // span**rank)
     channels = pick(rng, [n for n in (1, 3, *[log_uniform(rng, 4, 512)] * 2) if n <= planes])
     batch = min(pick(rng, (1, 1, 2, 8, 32)), planes // channels)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
 
+import psutil
+
 Run = Callable[[], Any]
 
 _SHORTEST_SAMPLE = 50e-6  # Quicker calls are timed in batches, so that the clock costs nothing.
@@ -21,6 +23,12 @@ def pause() -> None:
         time.sleep(_NAP)
         if time.process_time() - used < _NAP / 10:
             return
+
+
+def other_work() -> float:
+    """A clock of the processor seconds that other processes have used."""
+    machine = psutil.cpu_times()
+    return machine.user + machine.nice + machine.system - time.process_time()
 
 
 def samples(run: Run, seconds: float) -> list[float]:

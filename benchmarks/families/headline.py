@@ -1,6 +1,7 @@
 """The main operations, each with a goal of its own."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from ..shapes import PATCHES, POOLS, TINY, fixed_then_fresh, pick
 def _large_windows(rng: np.random.Generator) -> Iterator[Case]:
     def filtered(name: str, size: tuple[int, ...], kernel: int, data: str) -> Case:
         # OpenCV's box filter counts the padding, and keeps the image's dtype.
-        options = {"divisor": "kernel"} if name == "avg_pool" else {}
+        options: dict[str, Any] = {"divisor": "kernel"} if name == "avg_pool" else {}
         options |= {"dtype": data} if options and data == "uint8" else {}
-        return case(problem(name, (1, 1, *size), kernel, 1, kernel // 2, data=data, **options))  # type: ignore[arg-type]
+        return case(problem(name, (1, 1, *size), kernel, 1, kernel // 2, data=data, **options))
 
     for data in ("float32", "uint8"):
         for name in ("max_pool", "avg_pool"):
@@ -27,7 +28,7 @@ def _large_windows(rng: np.random.Generator) -> Iterator[Case]:
 def _tiny(rng: np.random.Generator) -> Iterator[Case]:
     for name in ("max_pool", "avg_pool", "im2col", "col2im"):
         yield case(problem(name, *TINY))
-    shape = (1, rng.integers(1, 5), *rng.integers(5, 12, 2))
+    shape = [1, int(rng.integers(1, 5)), *rng.integers(5, 12, 2).tolist()]
     yield case(problem(pick(rng, ("max_pool", "avg_pool")), shape, 3, 2, 1))
 
 

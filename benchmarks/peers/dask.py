@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import compute
 
 from .. import machine
 from ..case import Contender
@@ -52,7 +52,7 @@ def computed(
     ]
 
     def run() -> Any:
-        (result,) = dask.compute(function(*lazy), num_workers=machine.threads())
+        (result,) = compute(function(*lazy), num_workers=machine.threads())
         return result
 
     return Contender(name, run)

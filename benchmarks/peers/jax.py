@@ -25,7 +25,7 @@ def offers(problem: Problem, arrays: Sequence[np.ndarray]) -> Iterator[Contender
 def compiled(name: str, function: Callable[..., Any], arrays: Sequence[np.ndarray]) -> Contender:
     """A contender that runs `function` under `jit`, on arrays that JAX already holds."""
     jitted, held = jax.jit(function), [jnp.asarray(array) for array in arrays]
-    return Contender(name, lambda: jax.block_until_ready(jitted(*held)))
+    return Contender(name, lambda: jax.block_until_ready(jitted(*held)))  # type: ignore[no-untyped-call]
 
 
 def _function(problem: Problem) -> Callable[[Any], Any] | None:
@@ -35,7 +35,7 @@ def _function(problem: Problem) -> Callable[[Any], Any] | None:
     if problem.operation == "im2col":
         return lambda x: _patches(problem, x)
     if problem.operation == "col2im" and is_float:
-        image = jax.ShapeDtypeStruct(problem.image_shape, problem.dtype)
+        image = np.empty(problem.image_shape, problem.dtype)
         adjoint = jax.linear_transpose(lambda x: _patches(problem, x), image)
         return lambda columns: adjoint(columns)[0]
     combine = _COMBINE.get(problem.operation)

@@ -1,6 +1,6 @@
 """NumPy: window views for copies, and one whole-array operation per tap for reductions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import product
 from math import prod
@@ -14,12 +14,14 @@ from . import is_direct_too_slow
 
 
 def offers(problem: Problem, arrays: Sequence[np.ndarray]) -> Iterator[Contender]:
-    if problem.options.keys() & {"return_indices", "weights"} or is_direct_too_slow(problem):
+    if "return_indices" in problem.options or is_direct_too_slow(problem):
         return
     if problem.is_adaptive and (max(problem.kernel) > 1 or "backward" in problem.operation):
         return
     for way in _WAYS.get(problem.operation, ()):
         yield Contender("NumPy", partial(getattr(_Windows(problem), way), *arrays))
+    if problem.operation == "col2im" and max(problem.stride) > 1 and not problem.is_dilated:
+        yield Contender("NumPy", partial(_Windows(problem).col2im_by_blocks, *arrays))
 
 
 def neutral(problem: Problem) -> Any:
@@ -38,10 +40,10 @@ def pad_widths(problem: Problem) -> list[tuple[int, int]]:
     return [(amounts.get(axis, 0),) * 2 for axis in range(problem.rank + 2)]
 
 
-def window_view(problem: Problem, padded: Any, layout: str) -> Any:
+def window_view(problem: Problem, padded: Any, layout: str, **flags: Any) -> Any:
     """The windows of a padded NumPy or Dask array, without a copy."""
     spans = tuple(axis.span for axis in problem.axes)
-    view = np.lib.stride_tricks.sliding_window_view(padded, spans, problem.spatial_axes)  # type: ignore[call-overload]
+    view = np.lib.stride_tricks.sliding_window_view(padded, spans, problem.spatial_axes, **flags)
     strided = _spatial_index(problem, [slice(None, None, step) for step in problem.stride])
     view = view[(*strided, *(slice(None, None, step) for step in problem.dilation))]
     return view.transpose(problem.permutation("nock" if problem.channels_last else "ncok", layout))
@@ -102,13 +104,11 @@ class _Windows:
         return columns
 
     def col2im(self, columns: np.ndarray) -> np.ndarray:
-        tap_of = columns.transpose(self.by_tap).__getitem__
-        match self.problem.options.get("reduce"):
-            case "max":
-                return np.where(self.covers, self._spread(tap_of, columns.dtype, np.maximum), 0)
-            case "mean":
-                return self._as_mean(self._spread(tap_of, self.wide) / np.maximum(self.covers, 1))
-        return self._as_total(np.ascontiguousarray(self._spread(tap_of, self.total)))
+        spread = partial(self._spread, columns.transpose(self.by_tap).__getitem__)
+        return self._merge(spread)
+
+    def col2im_by_blocks(self, columns: np.ndarray) -> np.ndarray:
+        return self._merge(partial(self._spread_blocks, columns))
 
     def max_pool(self, x: np.ndarray) -> np.ndarray:
         return self._reduce(x, np.fmax if self._omits_nan else np.maximum, x.dtype)
@@ -168,6 +168,14 @@ class _Windows:
     def _omits_nan(self) -> bool:
         return self.problem.options.get("nan_policy") == "omit"
 
+    def _merge(self, spread: Callable[..., np.ndarray]) -> np.ndarray:
+        match self.problem.options.get("reduce"):
+            case "max":
+                return np.where(self.covers, spread(self.problem.dtype, np.maximum), 0)
+            case "mean":
+                return self._as_mean(spread(self.wide) / np.maximum(self.covers, 1))
+        return self._as_total(np.ascontiguousarray(spread(self.total)))
+
     def _as_total(self, sums: np.ndarray) -> np.ndarray:
         return sums.astype(self.problem.dtype, copy=False) if self.is_float else sums
 
@@ -202,10 +210,23 @@ class _Windows:
         return x
 
     def _spread(self, tap_of: Any, dtype: Any, combine: np.ufunc = np.add) -> np.ndarray:
-        """Combine `tap_of(tap)` into the cells that each tap reads, and fold the padding back."""
+        """Combine `tap_of(tap)` into the cells that each tap reads."""
         padded = np.full(self.padded_shape, self.fill if combine is np.maximum else 0, dtype)
         for tap, cells in self.taps:
             combine(padded[cells], tap_of(tap), out=padded[cells])
+        return self._fold_padding(padded, combine)
+
+    def _spread_blocks(self, columns: Any, dtype: Any, combine: np.ufunc = np.add) -> np.ndarray:
+        """The same, a stride of taps at a time, since those never share a cell."""
+        padded = np.full(self.padded_shape, self.fill if combine is np.maximum else 0, dtype)
+        cells = window_view(self.problem, padded, "knco", writeable=True)
+        columns = columns.transpose(self.problem.permutation(self.problem.layout, "knco"))
+        steps = [[slice(i, i + a.stride) for i in range(0, a.kernel, a.stride)] for a in self.axes]
+        for block in product(*steps):
+            combine(cells[block], columns[block], out=cells[block])
+        return self._fold_padding(padded, combine)
+
+    def _fold_padding(self, padded: np.ndarray, combine: np.ufunc) -> np.ndarray:
         mode: Any = self.problem.pad_mode
         if mode not in (None, "constant"):
             for position, axis in zip(self.problem.spatial_axes, self.axes, strict=True):

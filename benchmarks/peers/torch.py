@@ -1,6 +1,7 @@
 """PyTorch: `torch.nn.functional`, and ATen's own kernels for gradients."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -93,11 +94,16 @@ def _patches(problem: Problem, x: Tensor) -> Iterator[Contender]:
     if x.is_floating_point() and (direct := layer(problem)):
         given = x if problem.operation == "im2col" else as_matrix(problem, x)
         yield Contender("torch", partial(direct, given))
+    if x.is_floating_point() and problem.options == {"reduce": "mean"}:
+        if fold := layer(replace(problem, options={})):
+            matrix = as_matrix(problem, x)
+            covers = fold(torch.ones_like(matrix[:1, : prod(problem.kernel)])).clamp_(min=1)
+            yield Contender("torch", lambda: fold(matrix).div_(covers))
     if problem.operation != "im2col" or (problem.pad_mode or "constant") != "constant":
         return
     widths = [0, 0] * problem.channels_last + [p for p in problem.padding[::-1] for _ in "lr"]
     steps = [(i, a.span, a.stride) for i, a in zip(problem.spatial_axes, problem.axes, strict=True)]
-    taps = (..., *(slice(None, None, step) for step in problem.dilation))
+    taps: Any = (..., *(slice(None, None, step) for step in problem.dilation))
     order = problem.permutation("nock" if problem.channels_last else "ncok", problem.layout)
 
     def copy_of_view() -> Tensor:
@@ -148,6 +154,9 @@ def _backward(problem: Problem, arrays: Sequence[np.ndarray]) -> Callable[[], An
         case "max_unpool":
             extra = geometry[1:] if problem.rank == 3 else ()
             return partial(aten("max_unpool{}"), first, *rest, problem.size, *extra)
+        case "lp_pool_backward" if first.dtype != torch.float16:
+            norm, x = _pool(replace(problem, operation="lp_pool")), rest[0].requires_grad_()
+            return norm and partial(torch.autograd.grad, norm(x), x, first, retain_graph=True)
         case _ if not _takes_padding(problem):
             return None
         case "avg_pool_backward" if not problem.is_dilated:

@@ -6,11 +6,12 @@
 
 from ._case import Case, Indices, Sample
 from ._check import Report, check_backend, check_case
-from ._generate import FUNCTIONS, cases
+from ._generate import CONVOLUTIONS, FUNCTIONS, cases
 from ._known import known_cases
 from ._values import DTYPES
 
 __all__ = [
+    "CONVOLUTIONS",
     "DTYPES",
     "FUNCTIONS",
     "Case",

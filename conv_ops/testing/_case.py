@@ -90,6 +90,11 @@ class Case:
         return self.call(*arguments, **options, backend=backend)
 
 
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    """Return a call's result, or its several results, as a tuple."""
+    return result if isinstance(result, tuple) else (result,)
+
+
 def _built(value: Any) -> Any:
     return value.array() if isinstance(value, (Sample, Indices)) else value
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._plugins.backend import UnsupportedError
-from ._case import Case, Sample
+from ._case import Case, Sample, as_tuple
 from ._compare import COPIES, mismatch, tolerance
 from ._generate import cases, selection
 from ._known import known_cases
@@ -83,7 +83,7 @@ def _fault(case: Case, backend: str) -> str | None:
     arguments, options = case.inputs()
     arrays = [value for value in (*arguments, *options.values()) if isinstance(value, np.ndarray)]
     originals = [array.tobytes() for array in arrays]
-    results = _as_tuple(case.call(*arguments, **options, backend=backend))
+    results = as_tuple(case.call(*arguments, **options, backend=backend))
     buffers, out = zip(*map(_guarded, expected), strict=True)
     case.call(*arguments, **options, out=out if len(out) > 1 else out[0], backend=backend)
     if originals != [array.tobytes() for array in arrays]:
@@ -91,7 +91,7 @@ def _fault(case: Case, backend: str) -> str | None:
     if not all(map(_guards_are_intact, buffers)):
         return "the call wrote outside out"
     for number, (result, written, want) in enumerate(zip(results, out, expected, strict=True)):
-        allowed = tolerance(case, want)
+        allowed = tolerance(case, want, number)
         for label, actual in ((f"result {number}", result), (f"out {number}", written)):
             if difference := mismatch(actual, want, allowed, case.function in COPIES):
                 return f"{label}: {difference}"
@@ -103,15 +103,11 @@ def _expected(case: Case) -> Any:
     if isinstance(case.answer, type):
         return case.answer
     if case.answer is not None:
-        return tuple(map(Sample.array, _as_tuple(case.answer)))
+        return tuple(map(Sample.array, as_tuple(case.answer)))
     try:
-        return _as_tuple(case.run("reference"))
+        return as_tuple(case.run("reference"))
     except OverflowError:
         return OverflowError
-
-
-def _as_tuple(result: Any) -> tuple[Any, ...]:
-    return result if isinstance(result, tuple) else (result,)
 
 
 def _guarded(like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

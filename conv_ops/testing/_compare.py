@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import _dtypes as dtypes
-from ._case import Case
+from ._case import Case, as_tuple
 from ._values import float_limits
 
 COPIES = ("im2col", "max_unpool")
@@ -14,8 +14,8 @@ _SELECTIONS = ("max_pool", "min_pool", "median_pool", "mode_pool", "adaptive_max
 _ROUNDINGS = 32
 
 
-def tolerance(case: Case, expected: np.ndarray) -> Any:
-    """Return the error allowed in each cell of `expected`, or None if there may be none."""
+def tolerance(case: Case, expected: np.ndarray, number: int = 0) -> Any:
+    """Return the error allowed in each cell of result `number`, or None if there may be none."""
     selects = case.function in COPIES + _SELECTIONS or case.options.get("reduce") == "max"
     if selects or dtypes.is_integer(expected.dtype):
         return None
@@ -24,7 +24,8 @@ def tolerance(case: Case, expected: np.ndarray) -> Any:
     p = case.options.get("p", 2) if case.function.startswith("lp") else 1
     growth = 1 if p == np.inf else max(p, 1 / p)
     last_place = float(limits.eps) * np.abs(_wide(expected)) + float(limits.smallest_subnormal)
-    return _finite(_ROUNDINGS * growth * accumulator * _magnitudes(case)) + _finite(last_place)
+    summed = np.abs(_on_magnitudes(case)[number])
+    return _finite(_ROUNDINGS * growth * accumulator * summed) + _finite(last_place)
 
 
 def mismatch(actual: Any, expected: np.ndarray, allowed: Any, bitwise: bool = False) -> str | None:
@@ -46,15 +47,16 @@ def mismatch(actual: Any, expected: np.ndarray, allowed: Any, bitwise: bool = Fa
     )
 
 
-def _magnitudes(case: Case) -> np.ndarray:
-    """Return the case's result on absolute values, which bounds every partial sum."""
+def _on_magnitudes(case: Case) -> tuple[np.ndarray, ...]:
+    """Return the case's results on absolute values, which bound every partial sum."""
     arguments, options = case.inputs()
-    arrays = 2 if case.function == "lp_pool_backward" else 1
-    arguments[:arrays] = [_size(array) for array in arguments[:arrays]]
+    arguments = [_size(value) if isinstance(value, np.ndarray) else value for value in arguments]
+    if case.function.endswith("max_pool_backward"):
+        arguments[1] = case.arguments[1].array()
     options.pop("dtype", None)
     if "pad_value" in options:
         options["pad_value"] = float(_size(np.array(options["pad_value"])))
-    return np.abs(case.call(*arguments, **options, backend="reference"))
+    return as_tuple(case.call(*arguments, **options, backend="reference"))
 
 
 def _size(array: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Seeded cases for every function and option."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import cycle, islice, permutations
 from random import Random
@@ -17,6 +17,7 @@ from ._values import DTYPES, dtype_named
 
 _LAYOUTS = tuple("".join(order) for order in permutations("ncko"))
 _FINITE = ("plain", "plain", "ties", "positive", "negative")
+_SMALL = ("plain", "ties")
 _ANY = (*_FINITE, "ties", "nan", "special", "special", "huge")
 _NEED_ORDER = ("max_pool", "min_pool", "median_pool", "mode_pool", "adaptive_max_pool")
 
@@ -149,6 +150,25 @@ def _unpool(draw: _Draw) -> Case:
     return draw.case(draw.sample(draw.scene.pooled), _indices(draw), draw.window.size)
 
 
+def _convolution(draw: _Draw) -> Case:
+    scene, rng = draw.scene, draw.rng
+    channels = math.prod(scene.channel)
+    groups = draw.maybe(0.5, "groups", *(n for n in range(1, channels + 1) if channels % n == 0))
+    depth = channels // (groups or 1)
+    filters = (groups or 1) * rng.choice((1, 2) if groups else (1, 3, 8, 17))
+    kernel, last = draw.window.kernel, scene.keywords["channels_last"]
+    x = draw.sample(scene._replace(channel=(channels,)).image, _SMALL)
+    y = draw.sample(scene._replace(channel=(filters,)).pooled, _SMALL)
+    weight = draw.sample((*kernel, depth, filters) if last else (filters, depth, *kernel), _SMALL)
+    draw.pad_mode(0.3)
+    if draw.function == "conv_backward":
+        return draw.case(y, x, weight)
+    if draw.function == "conv_transpose":
+        draw.options["spatial_shape"] = draw.window.size
+        x, filters = y, channels
+    return draw.case(x, weight, *([draw.sample((filters,), _SMALL)] if draw.chance(0.5) else []))
+
+
 _BUILDERS: dict[str, Callable[[_Draw], Case]] = {
     "im2col": _im2col,
     "col2im": _col2im,
@@ -159,10 +179,14 @@ _BUILDERS: dict[str, Callable[[_Draw], Case]] = {
     "adaptive_max_pool_backward": _backward,
     "adaptive_avg_pool_backward": _backward,
     "max_unpool": _unpool,
+    **dict.fromkeys(("conv", "conv_transpose", "conv_backward"), _convolution),
 }
 
-#: The names of the public functions that cases call.
-FUNCTIONS: tuple[str, ...] = tuple(_BUILDERS)
+#: The functions that have cases only if named, since the core builds them from im2col and col2im
+#: for a backend with no kernels for them.
+CONVOLUTIONS: tuple[str, ...] = tuple(name for name in _BUILDERS if name.startswith("conv"))
+#: The functions that cases call by default.
+FUNCTIONS: tuple[str, ...] = tuple(name for name in _BUILDERS if name not in CONVOLUTIONS)
 
 
 def selection(
@@ -173,15 +197,19 @@ def selection(
     chosen = _subset("dtypes", [dtypes] if isinstance(dtypes, str) else names, DTYPES)
     takes = {
         function: [name for name in chosen if "complex" not in name or function not in _NEED_ORDER]
-        for function in _subset("functions", functions, FUNCTIONS)
+        for function in _subset(
+            "functions", FUNCTIONS if functions is None else functions, _BUILDERS
+        )
     }
     return {function: names for function, names in takes.items() if names}
 
 
-def _subset(label: str, wanted: Iterable[str] | None, known: tuple[str, ...]) -> list[str]:
+def _subset(label: str, wanted: Iterable[str] | None, known: Collection[str]) -> list[str]:
     names = [wanted] if isinstance(wanted, str) else list(known if wanted is None else wanted)
     if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"{label} holds {unknown}, which have no cases; pass some of {known}")
+        raise ValueError(
+            f"{label} holds {unknown}, which have no cases; pass some of {list(known)}"
+        )
     return names
 
 
@@ -195,7 +223,8 @@ def cases(
 ) -> Iterator[Case]:
     """Yield `count` random cases, taking `functions` in turn. The same seed gives the same cases.
 
-    `functions` and `dtypes` default to all of `FUNCTIONS` and `DTYPES`.
+    `functions` and `dtypes` default to all of `FUNCTIONS` and `DTYPES`. `functions` may name
+    `CONVOLUTIONS` too.
     """
     if max_rank < 1:
         raise ValueError(f"max_rank={max_rank} leaves no spatial axis; pass 1 or more")

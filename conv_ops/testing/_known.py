@@ -11,7 +11,7 @@ from ._case import Case, Sample
 
 def known_cases() -> list[Case]:
     """Return the cases whose answers follow directly from the documented conventions."""
-    return [*_patches(), *_merges(), *_extremes(), *_sums(), *_ranks(), *_gradients()]
+    return [*_patches(), *_merges(), *_extremes(), *_sums(), *_ranks(), *_gradients(), *_filters()]
 
 
 def _a(values: Any, dtype: str = "float32") -> Sample:
@@ -151,3 +151,11 @@ def _gradients() -> Iterator[Case]:
     yield Case("avg_pool_backward", _a([2, 4]), (3,), 2, rounding="ceil", answer=_a([1, 1, 4]))
     yield Case("adaptive_avg_pool_backward", _a([2, 4]), (3,), answer=_a([1, 3, 2]))
     yield Case("lp_pool_backward", _a([10, 1]), _a([3, -4, 0, 0]), 2, answer=_a([6, -8, 0, 0]))
+
+
+def _filters() -> Iterator[Case]:
+    x, weight = _a([[1, 2, 4]]), _a([[[-1, 10]]])
+    yield Case("conv", x, weight, _a([100]), answer=_a([[119, 138]]))
+    yield Case("conv_transpose", _a([[1, 2]]), weight, answer=_a([[-1, 8, 20]]))
+    gradients = (_a([[-1, 8, 20]]), _a([[[5, 10]]]), _a([3]))
+    yield Case("conv_backward", _a([[1, 2]]), x, weight, answer=gradients)

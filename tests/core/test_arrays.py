@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import conv_ops as co
 from conv_ops import testing
+from conv_ops.testing._case import as_tuple
 
 pytestmark = pytest.mark.usefixtures("on_each_backend")
 
@@ -47,10 +48,6 @@ CASES = [
     for case in testing.cases(5, 160, dtypes=["float32", "int16", "complex64"], max_rank=3)
     if case.answer is None and "dtype" not in case.options and "huge" not in repr(case)
 ]
-
-
-def as_tuple(result):
-    return result if isinstance(result, tuple) else (result,)
 
 
 def assert_same(results, wanted, case):

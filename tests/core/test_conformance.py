@@ -18,6 +18,10 @@ def test_cpu_agrees_with_reference(function):
     assert report.declined == 0
 
 
+def test_cpu_convolutions_agree_with_reference():
+    assert testing.check_backend("cpu", count=120, functions=testing.CONVOLUTIONS).declined == 0
+
+
 @pytest.mark.parametrize("case", testing.known_cases(), ids=lambda case: case.function)
 def test_known_answer(case, backend):
     testing.check_case(case, backend)

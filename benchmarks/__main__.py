@@ -13,6 +13,7 @@ from .measure import FULL, QUICK
 from .sweep import sweep
 
 _WORST_SHOWN = 15
+_MOST_PER_FAMILY = 10
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -33,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--threads", type=_count, default=machine.threads(), help="for every library (%(default)s)")
     add("--only", type=_pattern, metavar="PATTERN", help="a regex, for 'family' or 'family: case'")
+    add("--all", action="store_true", help=f"go past {_MOST_PER_FAMILY} cases in a family")
     add("--seed", type=int, default=0, help="draws the fresh shapes (%(default)s)")
     add("--quick", action="store_true", help="shorter turns, and only a probe of slow peers")
     add("--output", type=Path, default="output", metavar="FOLDER", help="for reports (%(default)s)")
@@ -59,7 +61,8 @@ def _run_cases(options: argparse.Namespace, setting: dict[str, str]) -> int:
     if not selection:
         sys.exit(_no_match(options.only, [family.name for family in every]))
     options.output.mkdir(parents=True, exist_ok=True)
-    results = runner.run(selection, QUICK if options.quick else FULL)
+    most = None if is_sweep or options.all or options.only else _MOST_PER_FAMILY
+    results = runner.run(selection, QUICK if options.quick else FULL, most)
     stem = options.output / ("sweep" if is_sweep else "benchmarks")
     stem.with_suffix(".md").write_text(report.markdown(results, setting, ranked=is_sweep), "utf-8")
     stem.with_suffix(".json").write_text(report.as_json(results, setting), "utf-8")

@@ -1,7 +1,9 @@
 """Speed under the conditions of real programs: start-up, large inputs, and shared cores."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -61,8 +63,11 @@ class Section(NamedTuple):
 
 def startup() -> Section:
     command = [sys.executable, "-c", _STARTUP]
-    runs = [map(float, subprocess.check_output(command).split()) for _ in range(7)]
-    imported, first_call = map(median, zip(*runs, strict=True))
+    with tempfile.TemporaryDirectory() as cache:
+        # An installed package has its bytecode, which the first run here writes.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        runs = [map(float, subprocess.check_output(command, env=env).split()) for _ in range(8)]
+    imported, first_call = map(median, zip(*runs[1:], strict=True))
     rows = [
         {"Step": "import conv_ops", "Time": duration(imported), "Goal": duration(_IMPORT_GOAL)},
         {"Step": "first call, which finds the backends", "Time": duration(first_call), "Goal": "-"},

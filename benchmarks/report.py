@@ -61,6 +61,8 @@ def summary(families: Sequence[FamilyResult]) -> str:
     ]
     notes = [f"- Skipped {family.name}: {family.skipped}" for family in families if family.skipped]
     for family in families:
+        if family.left_out:
+            notes.append(f"- Left out {family.left_out} cases of {family.name}; --all runs them.")
         notes += [f"- FAILED {label}: {reason}" for label, reason in family.failures.items()]
     if disturbed := sum(result.disturbed for family in families for result in family.results):
         notes.append(f"- Other processes were busy during {disturbed} case(s), marked DISTURBED.")

@@ -58,6 +58,7 @@ class FamilyResult:
     results: list[Result] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     skipped: str | None = None
+    left_out: int = 0
 
     @property
     def speedups(self) -> list[float]:

@@ -31,12 +31,17 @@ def select(families: Iterable[Family], seed: int, only: str | None = None) -> Se
     return chosen
 
 
-def run(selection: Selection, effort: Effort) -> list[FamilyResult]:
-    """Measure every case. One that is wrong or raises is recorded, and the rest still run."""
+def run(selection: Selection, effort: Effort, most: int | None = None) -> list[FamilyResult]:
+    """Measure the cases, or the `most` of each family, evenly spaced.
+
+    A case that is wrong or raises is recorded, and the rest still run.
+    """
     outcomes = []
-    with tqdm(total=sum(len(cases) for _, cases in selection), unit="case", disable=None) as bar:
-        for family, cases in selection:
-            outcome = FamilyResult(family.name, family.goal, skipped=family.why_unavailable())
+    samples = [_evenly_spaced(cases, most or len(cases)) for _, cases in selection]
+    with tqdm(total=sum(map(len, samples)), unit="case", disable=None) as bar:
+        for (family, every), cases in zip(selection, samples, strict=True):
+            skipped, left_out = family.why_unavailable(), len(every) - len(cases)
+            outcome = FamilyResult(family.name, family.goal, skipped=skipped, left_out=left_out)
             outcomes.append(outcome)
             bar.write(family.name)
             for case in cases:
@@ -51,3 +56,8 @@ def run(selection: Selection, effort: Effort) -> list[FamilyResult]:
                     bar.write(f"   FAILED {case.label}: {outcome.failures[case.label]}")
                 bar.update()
     return outcomes
+
+
+def _evenly_spaced(cases: list[Case], most: int) -> list[Case]:
+    places = np.linspace(0, len(cases) - 1, min(most, len(cases)))
+    return [cases[round(place)] for place in places]

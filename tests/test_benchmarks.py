@@ -115,6 +115,14 @@ def test_the_seed_alone_decides_the_cases():
     assert set() < set(labels(1, "channels-last")) < set(labels(1))
 
 
+def test_a_long_family_is_thinned_from_first_to_last_and_says_so(monkeypatch):
+    monkeypatch.setattr(runner, "measure", lambda each, effort: Result(each.label, 1.0, {}))
+    family = Family("long", lambda rng: [Case(str(index), None) for index in range(9)])
+    (outcome,) = runner.run(runner.select([family], seed=0), QUICK, most=3)
+    assert [result.label for result in outcome.results] == ["0", "4", "8"]
+    assert outcome.left_out == 6
+
+
 def test_an_unavailable_family_is_skipped_with_its_reason():
     family = Family("gpu", lambda rng: 1 / 0, why_unavailable=lambda: "no device")
     (outcome,) = runner.run(runner.select([family], seed=0), QUICK)

@@ -56,6 +56,12 @@ def test_nothing_is_computed_and_no_chunk_outgrows_the_limit():
         assert largest_chunk(result) <= 3 * 8000 * 8000
 
 
+def test_building_a_graph_allocates_nothing_for_each_cell():
+    signal = unreadable((2**40,), 2**37, "u1")
+    y = co.median_pool(signal, 5, stride=1, padding="same", pad_mode="reflect")
+    assert y.chunks == signal.chunks
+
+
 def test_keys_repeat_for_equal_calls_only():
     def names(data, chunks):
         return [result.name for result in every_function(da.from_array(data, chunks))]

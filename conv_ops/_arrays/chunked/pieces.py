@@ -46,23 +46,27 @@ def piece_of(steps: Sequence[Request], number: int, start: int, stop: int) -> Pi
         return _adaptive_piece(axes[0], start, stop, backward)
     if backward:
         return _backward_piece(steps[0], axes[0], start, stop)
-    return _forward_piece(axes, steps[0].pad_mode, start, stop)
+    return _forward_piece(steps, number, start, stop)
 
 
 def data_taps(axis: Axis, windows: Run) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return `axis.data_taps()` for some windows only."""
-    chosen = slice(windows.first, windows.first + windows.length)
     if axis.adaptive:
-        first, count = axis.data_taps()
-        return first[chosen], count[chosen]
-    band = band_of(axis, chosen)
-    first, count = band.axis.data_taps()
-    return first + band.cells.start, count
+        first, count = (whole[windows.first :][: windows.length] for whole in axis.data_taps())
+        return first, count
+    part, (cells,) = forward_axis(axis, windows)
+    first, count = part.data_taps()
+    return first + cells.first, count
 
 
-def forward_axis(axis: Axis, windows: Run) -> Axis:
-    """Return some windows of a sliding `axis` as an axis of their own, with the same divisors."""
-    return _forward_piece((axis,), "constant", windows.first, sum(windows[:2])).axes[0]
+def forward_axis(axis: Axis, windows: Run) -> tuple[Axis, tuple[Run, ...]]:
+    """Return some sliding windows as an axis with the same divisors, and that axis's cells."""
+    band = band_of(axis, slice(windows.first, windows.first + windows.length))
+    # A band counts overhang as padding, which an average's divisor must not.
+    end = windows.first * axis.stride + band.axis.reach - axis.before
+    overhang = max(end - axis.size - axis.after, 0)
+    part = band.axis._replace(after=band.axis.after - overhang)
+    return part, _between(band.cells.start, band.cells.stop)
 
 
 def folded_margin(axis: Axis) -> int:
@@ -81,19 +85,32 @@ def _adaptive_piece(axis: Axis, start: int, stop: int, backward: bool) -> Piece:
     return Piece((axis,), made, read) if backward else Piece((axis,), read, made)
 
 
-def _forward_piece(axes: tuple[Axis, ...], pad_mode: str, start: int, stop: int) -> Piece:
-    wanted, local = slice(start, stop), []
-    for axis in reversed(axes):
-        band = band_of(axis, wanted, pad_mode)
-        # A band counts overhang as padding, which an average's divisor must not.
-        end = wanted.start * axis.stride + band.axis.reach - axis.before
-        overhang = max(end - axis.size - axis.after, 0) if pad_mode == "constant" else 0
-        local.append(band.axis._replace(after=band.axis.after - overhang))
-        wanted = band.cells
-    cells = _between(wanted.start, wanted.stop)
-    if band.order is not None:
-        cells = tuple(_runs_of(band.order + wanted.start))
-    return Piece(tuple(reversed(local)), cells, _between(start, stop))
+def _forward_piece(steps: Sequence[Request], number: int, start: int, stop: int) -> Piece:
+    """Work back from the last step's windows to the first step's cells."""
+    windows = wanted = _between(start, stop)
+    local = []
+    for step in reversed(steps):
+        axis, (run,) = step.window.axes[number], wanted
+        if step.pad_mode == "constant":
+            part, wanted = forward_axis(axis, run)
+        else:
+            part, wanted = _axis_with_padding_as_cells(axis, run, step.pad_mode)
+        local.append(part)
+    return Piece(tuple(reversed(local)), wanted, windows)
+
+
+def _axis_with_padding_as_cells(
+    axis: Axis, windows: Run, pad_mode: str
+) -> tuple[Axis, tuple[Run, ...]]:
+    reach = axis._replace(windows=windows.length).reach
+    start = windows.first * axis.stride - axis.before
+    low, high = (min(max(end, start), start + reach) for end in (axis.low, axis.high))
+    head, tail = (
+        _runs_of(axis.source_of(np.arange(*ends, dtype=np.int64), pad_mode))
+        for ends in ((start, low), (high, start + reach))
+    )
+    part = axis._replace(size=reach, windows=windows.length, before=0, after=0)
+    return part, (*head, *_between(low, high), *tail)
 
 
 def _runs_of(cells: NDArray[np.int64]) -> Iterator[Run]:

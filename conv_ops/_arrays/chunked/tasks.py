@@ -65,7 +65,7 @@ def _average_backward(job: Job, pieces: Sequence[Piece], grad: Any) -> Any:
             if axis.adaptive:
                 factors = data_taps(axis, piece.windows[0])[1]
             else:
-                factors = forward_axis(axis, piece.windows[0]).divisors(divisor)
+                factors = forward_axis(axis, piece.windows[0])[0].divisors(divisor)
             divisors = divisors * job.along(number, np.maximum(factors, 1), grad)
         grad, divisor = grad.astype(wide, copy=False) / divisors.astype(dtypes.real_part(wide)), 1
     if request.window.adaptive:

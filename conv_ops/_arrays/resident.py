@@ -1,6 +1,7 @@
 """Arrays whose values are in one device's memory now: NumPy's, and those of device plugins."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from .. import _dtypes as dtypes
 from .._execute import execute
-from .._planning.frame import Plan, Spec
+from .._planning.frame import Plan, Planner, Spec
 from .._plugins import registry
 from .._plugins.backend import BackendError
 from .._plugins.memory import HOST, Memory
@@ -83,7 +84,24 @@ class ResidentKind(ArrayKind):
         return targets
 
 
+class _DeviceKind(ResidentKind):
+    """Runs a whole call on the device of its arrays, since uploads and reshapes do work too."""
+
+    def call(self, planner: Planner, arrays: Sequence[Any], *rest: Any) -> Any:
+        with self._scope(arrays):
+            return super().call(planner, arrays, *rest)
+
+    def compose(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        with self._scope(arguments[0]):
+            return super().compose(function, *arguments)
+
+    def _scope(self, arrays: Sequence[Any]) -> AbstractContextManager[object]:
+        views = (view for view in map(self.memory.view, arrays) if view is not None)
+        return self.memory.scope(next(views, None))
+
+
 resident_kind = cache(ResidentKind)
+_device_kind = cache(_DeviceKind)
 HOST_KIND = resident_kind(HOST)
 
 
@@ -110,7 +128,7 @@ def device_kind(array: Any) -> ResidentKind | None:
     """Return the kind of a device array, or None for host data."""
     for backend in registry.installed().values():
         if backend.memory.device != HOST.device and backend.memory.view(array) is not None:
-            return resident_kind(backend.memory)
+            return _device_kind(backend.memory)
     dlpack_device = getattr(array, "__dlpack_device__", lambda: (None,))()[0]
     if dlpack_device in _DLPACK_CUDA or hasattr(array, "__cuda_array_interface__"):
         cuda = registry.installed().get("cuda")

@@ -1,6 +1,7 @@
 """Run a request on XLA's own buffers, with no thought of gradients."""
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -60,7 +61,8 @@ def call_on_cuda(*arrays: Any, request: Request, backend: str | None) -> Sequenc
     def callback(context: Any, outputs: Sequence[Any], *inputs: Any) -> None:
         memory = device_kind(inputs[0]).memory  # type: ignore[union-attr]
         cupy: Any = memory.namespace
-        with memory.scope(inputs[0]), cupy.cuda.ExternalStream(context.stream):
+        stream = SimpleNamespace(__cuda_stream__=lambda: (0, context.stream))
+        with memory.scope(inputs[0]), cupy.cuda.Stream.from_external(stream):
             sources, targets = list(map(memory.view, inputs)), list(map(memory.view, outputs))
             _fill(request, sources, targets, memory, backend)
 

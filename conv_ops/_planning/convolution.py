@@ -146,6 +146,12 @@ def _checked_groups(groups: Any, filters: int, weight: Spec, last: Any) -> int:
             f"groups={count} does not divide the {filters} out channels of weight, of shape "
             f"{weight.shape}; pass a divisor, and a weight shaped {_weight_form(last)}"
         )
+    # With channels last, the groups travel as one more spatial axis.
+    if count > 1 and last and len(weight.shape) - 2 == arguments.MAX_RANK:
+        raise ValueError(
+            f"groups={count} with channels_last=True takes at most {arguments.MAX_RANK - 1} "
+            f"spatial axes, but weight has shape {weight.shape}; pass channels-first arrays"
+        )
     return count
 
 

@@ -29,17 +29,25 @@ def _is_instance(array: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(array, getattr(sys.modules[module], name, ()))
 
 
+def _first_entry(array: Any) -> Any:
+    return _first_entry(array[0]) if type(array) in (list, tuple) and array else array
+
+
 def _kind_of_one(array: Any) -> ArrayKind:
-    if type(array) in (np.ndarray, list, tuple):
+    # NumPy would drop the gradients of a list of tensors or tracers.
+    first = _first_entry(array)
+    if type(first) is np.ndarray:
         return HOST_KIND
-    if _is_instance(array, "torch", "Tensor"):
+    if _is_instance(first, "torch", "Tensor"):
         from .torch import TORCH_KIND
 
         return TORCH_KIND
-    if _is_instance(array, "jax", "Array"):
+    if _is_instance(first, "jax", "Array"):
         from .jax import JAX_KIND
 
         return JAX_KIND
+    if type(array) in (list, tuple):
+        return HOST_KIND
     if _is_instance(array, "dask.array", "Array"):
         from .chunked import DASK_KIND
 

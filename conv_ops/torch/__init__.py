@@ -1,5 +1,6 @@
 """Drop-in forms of `torch.nn.functional`'s pools, `unfold` and `fold`, and `accelerate`."""
 
+from .._arrays import torch as _operators  # noqa: F401  # An exported program needs them to load.
 from ._layers import accelerate
 from ._patches import fold, unfold
 from ._pools import (

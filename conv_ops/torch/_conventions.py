@@ -18,5 +18,5 @@ def check_axes(function: str, shape: Sequence[int], unbatched: int) -> None:
     if not 0 <= len(shape) - unbatched <= 1:
         raise ValueError(
             f"input has shape {tuple(shape)}, but this {function} takes {unbatched + 1} axes, or "
-            f"{unbatched} with no batch; reshape it, or pass a kernel with one entry per spatial axis"
+            f"{unbatched} with no batch; reshape it, or use the form for its spatial axes"
         )

@@ -2,10 +2,9 @@
 
 from typing import Any, TypeVar
 
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
-from . import _pools
-from ._patches import fold, unfold
+from . import _patches, _pools
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -25,18 +24,24 @@ def accelerate(model: Model) -> Model:
 
 
 class _Accelerated:
-    """Calls `function` with the layer's `settings`, in order."""
+    """Calls the drop-in function called `function` with the layer's `settings`, in order."""
 
-    function: Any
+    function: str
     settings: tuple[str, ...]
 
     def forward(self, input: Tensor) -> Any:
-        return self.function(input, *[getattr(self, name) for name in self.settings])
+        return drop_in(self.function, input, *[getattr(self, name) for name in self.settings])
+
+
+@fx.wrap  # type: ignore[untyped-decorator]
+def drop_in(name: str, *arguments: Any) -> Any:
+    """Call a function by name, as one node under `torch.fx`, like the layer that it stands for."""
+    return getattr(_pools if "pool" in name else _patches, name)(*arguments)
 
 
 def _swap(layer: type[nn.Module], function: Any, settings: str) -> tuple[type, type]:
     name = f"ConvOps{layer.__name__}"
-    members = {"function": staticmethod(function), "settings": tuple(settings.split())}
+    members = {"function": function.__name__, "settings": tuple(settings.split())}
     # Pickle finds a class by its module and name.
     globals()[name] = type(name, (_Accelerated, layer), {**members, "__module__": __name__})
     return layer, globals()[name]
@@ -46,8 +51,8 @@ _MAX = "kernel_size stride padding dilation ceil_mode return_indices"
 _AVERAGE = "kernel_size stride padding ceil_mode count_include_pad"
 _SWAPS = dict(
     [
-        _swap(nn.Unfold, unfold, "kernel_size dilation padding stride"),
-        _swap(nn.Fold, fold, "output_size kernel_size dilation padding stride"),
+        _swap(nn.Unfold, _patches.unfold, "kernel_size dilation padding stride"),
+        _swap(nn.Fold, _patches.fold, "output_size kernel_size dilation padding stride"),
         _swap(nn.MaxPool1d, _pools.max_pool1d, _MAX),
         _swap(nn.MaxPool2d, _pools.max_pool2d, _MAX),
         _swap(nn.MaxPool3d, _pools.max_pool3d, _MAX),

@@ -167,7 +167,7 @@ def _average(
     if x.is_floating_point() or x.is_complex():
         return _in_torch_format(avg_pool(x, kernel, divisor=divisor, **geometry), x, rank)
     # Torch rounds an integer average toward zero.
-    if isinstance(divisor, str):
+    if divisor in ("valid", "padded"):
         ones = x.new_ones(x.shape[-rank:], dtype=torch.float64)
         share = avg_pool(ones, kernel, divisor=divisor, **geometry)
         divisor = (sum_pool(ones, kernel, **geometry) / share).nan_to_num(1).round().long()

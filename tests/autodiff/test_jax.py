@@ -12,7 +12,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import conv_ops as co
-from conv_ops._reference import ReferenceBackend
 
 from .cases import every_case, known_gradients, named, no_derivative
 
@@ -88,7 +87,8 @@ def test_known_gradients(function, values, expected):
     def both(x):
         return [mode(lambda x: function(x).sum())(x) for mode in (jax.grad, jax.jacfwd)]
 
-    assert_allclose(jax.jit(both)(np.float32(values)), [expected] * 2, rtol=1e-6)
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        assert_allclose(jax.jit(both)(np.float32(values)), [expected] * 2, rtol=1e-6)
 
 
 @no_derivative
@@ -169,21 +169,10 @@ def test_an_empty_batch():
     assert jax.jit(jax.grad(lambda x: co.max_pool(x, 2).sum()))(x).shape == x.shape
 
 
-def test_kernels_work_on_xlas_own_buffers(monkeypatch):
-    seen, prepare = [], ReferenceBackend.prepare
-
-    def spying(self, request):
-        def kernel(*arrays):
-            seen.extend(array.ctypes.data for array in arrays)
-            prepare(self, request)(*arrays)
-
-        return kernel
-
-    monkeypatch.setattr(ReferenceBackend, "prepare", spying)
-    # No other test has this shape, so no kernel for it is cached.
+def test_kernels_work_on_xlas_own_buffers(addresses):
     x = jnp.ones((2, 3, 17, 11))
     y = jax.jit(partial(co.max_pool, kernel=2, backend="reference"))(x).block_until_ready()
-    assert seen == [x.unsafe_buffer_pointer(), y.unsafe_buffer_pointer()]
+    assert addresses == {x.unsafe_buffer_pointer(), y.unsafe_buffer_pointer()}
 
 
 SEVERAL_DEVICES = """

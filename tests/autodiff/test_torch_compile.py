@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
@@ -89,7 +90,8 @@ def test_transforms_and_out_inside_a_graph(backend):
     def function(x, out):
         with torch.no_grad():
             co.max_pool(x, (2,), out=out)
-        _, tangent = torch.func.jvp(lambda x: co.lp_pool(x, (2,)), (x,), (x,))
+        with forward_ad.dual_level():
+            _, tangent = forward_ad.unpack_dual(co.lp_pool(forward_ad.make_dual(x, x), (2,)))
         return torch.vmap(torch.func.grad(lambda row: co.lp_pool(row, 2).sum()))(x), tangent
 
     x, out = torch.randn(3, 4), torch.zeros(3, 2)
@@ -98,14 +100,15 @@ def test_transforms_and_out_inside_a_graph(backend):
     assert_close(result, function(x, out))
 
 
-def test_compiled_code_follows_use_backend_as_it_runs(monkeypatch):
+def test_compiled_code_follows_use_backend_as_it_runs(addresses):
     compiled = torch.compile(lambda x: co.max_pool(x, 2), fullgraph=True, backend="aot_eager")
+    x = torch.ones(4)
+    with co.use_backend("cpu"):
+        compiled(x)
+    assert not addresses
     with co.use_backend("reference"):
-        compiled(torch.ones(4))
-    token = co._plugins.registry.preferred.set("absent")
-    with pytest.raises(co.BackendError, match="absent"):
-        compiled(torch.ones(4))
-    co._plugins.registry.preferred.reset(token)
+        compiled(x)
+    assert x.data_ptr() in addresses
 
 
 class Pool(torch.nn.Module):

@@ -140,10 +140,11 @@ def test_accelerate_keeps_outputs_gradients_state_and_hooks():
     assert type(model[9]) is Doubled and isinstance(model[7], nn.AvgPool2d)
 
 
-def test_an_accelerated_model_pickles_and_compiles():
+def test_an_accelerated_model_pickles_traces_and_compiles():
     layer, x = cot.accelerate(nn.MaxPool2d(2, return_indices=True)), torch.randn(1, 2, 4, 4)
     expected = co.max_pool(x, 2, return_indices=True)
     assert_close(pickle.loads(pickle.dumps(layer))(x), expected)
+    assert_close(torch.fx.symbolic_trace(layer)(x), expected)
     assert_close(torch.compile(layer, fullgraph=True, backend="aot_eager")(x), expected)
     with pytest.raises(TypeError, match=r"torch\.nn\.Module"):
         cot.accelerate(F.max_pool2d)

@@ -118,6 +118,12 @@ def test_tensors_in_a_list_or_beside_numpy_keep_their_gradients():
     weight = torch.ones(1, 1, 2, requires_grad=True)
     co.conv(np.float32([[1, 2, 4]]), weight, [tap]).sum().backward()
     assert (weight.grad.tolist(), tap.grad.item()) == ([[[3, 6]]], 2)
+    assert torch.autograd.grad(co.sum_pool([tap, tap], 2), tap)[0] == 2
+
+
+def test_a_complex_gradient_is_not_a_conjugate_view():
+    z = torch.ones(2, dtype=torch.complex64, requires_grad=True)
+    assert torch.autograd.grad(co.sum_pool(z, 2).imag, z)[0].numpy().tolist() == [1j, 1j]
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

@@ -9,7 +9,6 @@ from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import conv_ops as co
-from conv_ops._reference import ReferenceBackend
 
 from .cases import every_case
 
@@ -45,36 +44,19 @@ def test_a_conjugate_view_is_read_conjugated():
     assert co.sum_pool(torch.tensor([1j, 2j]).conj(), 2).tolist() == [-3j]
 
 
-@pytest.mark.parametrize(
-    "name",
-    "bool uint8 int8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64".split(),
-)
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+
+
+@pytest.mark.parametrize("name", ["bool", *INTEGERS, "float16", "bfloat16", "float32", "float64"])
 def test_every_dtype(name):
     x = torch.tensor([0, 1, 0, 0]).to(getattr(torch, name))
     assert_close(co.max_pool(x, 2), x[1::2].clone(), rtol=0, atol=0)
     assert co.avg_pool(x, 2, dtype=torch.float64).tolist() == [0.5, 0]
 
 
-@pytest.fixture
-def addresses(monkeypatch):
-    """Collect the addresses that the reference backend's kernels read and write."""
-    seen, prepare = set(), ReferenceBackend.prepare
-
-    def spying(self, request):
-        def kernel(*arrays):
-            seen.update(array.ctypes.data for array in arrays)
-            prepare(self, request)(*arrays)
-
-        return kernel
-
-    monkeypatch.setattr(ReferenceBackend, "prepare", spying)
-    return seen
-
-
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
 def test_kernels_work_on_the_tensors_own_memory(addresses, dtype, memory_format):
-    # No other test has this shape, so no kernel for it is cached.
     x = torch.randn(2, 3, 13, 11).to(dtype, memory_format=memory_format).requires_grad_()
     y = co.max_pool(x, 2, backend="reference")
     grad = torch.randn_like(y)

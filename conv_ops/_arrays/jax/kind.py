@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ... import _dtypes as dtypes
 from ..._planning.frame import Spec
@@ -26,7 +27,7 @@ class JaxKind(ArrayKind):
         return array if isinstance(array, jax.Array) else jnp.asarray(array)
 
     def spec(self, array: Any) -> Spec:
-        return Spec(array.shape, array.dtype)
+        return Spec(array.shape, np.dtype(array.dtype))
 
     def run(self, request: Request, arrays: Sequence[Any], backend: str | None) -> Sequence[Any]:
         return framework(backend).run(request, *arrays)

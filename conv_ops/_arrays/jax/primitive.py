@@ -1,6 +1,7 @@
 """The JAX primitive that runs a request, and its rules for jit, jvp, transposition and vmap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -51,7 +52,8 @@ class Jax(Framework):
     def astype(self, array: Any, dtype: np.dtype) -> Any:
         if array.dtype == (wanted := canonical(dtype)):
             return array
-        return (array.real if array.dtype.kind == "c" != wanted.kind else array).astype(wanted)
+        drops_imaginary = array.dtype.kind == "c" and wanted.kind != "c"
+        return (array.real if drops_imaginary else array).astype(wanted)
 
     def ones(self, shape: tuple[int, ...], dtype: np.dtype) -> Any:
         return jnp.ones(shape, canonical(dtype))
@@ -64,6 +66,13 @@ class Jax(Framework):
 
 
 framework = cache(Jax)
+
+
+@contextmanager
+def _standard_promotion() -> Iterator[None]:
+    """The rules broadcast and mix dtypes, whatever the caller forbids in their own code."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
 
 
 def _placed_alike(arrays: Sequence[Any]) -> Sequence[Any]:
@@ -106,6 +115,7 @@ def _run_eagerly(*arrays: Any, request: Request, backend: str | None) -> Sequenc
         return _compiled(*arrays, request=request, backend=backend)
 
 
+@_standard_promotion()
 def _jvp(
     primals: Sequence[Any], tangents: Sequence[Any], *, request: Request, backend: str | None
 ) -> tuple[Sequence[Any], Sequence[Any]]:
@@ -129,6 +139,7 @@ def _zero_tangent(array: Any) -> Any:
     return ad.Zero(jax.typeof(array).to_tangent_aval())
 
 
+@_standard_promotion()
 def _transpose(
     cotangents: Sequence[Any], *arrays: Any, request: Request, backend: str | None
 ) -> list[Any]:
@@ -160,6 +171,7 @@ ad.primitive_transposes[_run_p] = _transpose
 batching.primitive_batchers[_run_p] = _vmap
 
 
+@_standard_promotion()
 def _adjoint(array: Any, fixed: Any, *, request: Request, backend: str | None) -> Any:
     ops = framework(backend)
     return ops.astype(linear.adjoint(ops, request, (None, fixed), 0, array), request.dtype)

@@ -21,4 +21,6 @@ def call_in_graph(
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def conv_ops_call(method: str, module: str, name: str, *arguments: Any) -> Any:
     """Call a method of the kind with a function given by name, since a graph cannot hold one."""
-    return getattr(TORCH_KIND, method)(getattr(import_module(module), name), *arguments)
+    # Any mode sends the call through the operators. The shortcut would miss a graph's dual level.
+    with torch.overrides.BaseTorchFunctionMode():
+        return getattr(TORCH_KIND, method)(getattr(import_module(module), name), *arguments)

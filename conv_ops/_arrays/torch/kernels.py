@@ -1,8 +1,8 @@
 """Run a request on the values of real tensors, with no thought of gradients."""
 
 import ctypes
-import math
 from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import torch
 from numpy import ndarray
@@ -17,21 +17,23 @@ from ..._request import Operand, Request
 from ..._transforms.memo import per_request
 from .views import memory_of, torch_dtype, view
 
+HostCall: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor] | None]
+
 
 def compute(request: Request, tensors: Sequence[Tensor], backend: str | None) -> list[Tensor]:
     """Return the outputs of `request` for `tensors`, which have its shapes and dtypes."""
     stored = _as_stored(request, tensors)
-    if tensors[0].is_cpu and (direct := _direct_call(request, stored is not request, backend)):
-        if (outputs := direct(tensors)) is not None:
+    if tensors[0].is_cpu and (direct := host_call(request, stored is not request, backend)):
+        moved = tensors if stored is request else map(Tensor.permute, tensors, _orders(request))
+        if outputs := direct([tensor.contiguous() for tensor in moved]):
             return outputs
     memory, outputs = memory_of(tensors[0]), empty_outputs(request, tensors)
-    if not is_supported(stored, memory, backend):
-        stored = request
-    pairs = zip((*tensors, *outputs), (*request.inputs, *request.outputs), strict=True)
-    moved = [tensor.permute(_axis_order(request, stored, operand)) for tensor, operand in pairs]
-    inputs = [view(tensor.contiguous(), memory) for tensor in moved[: len(tensors)]]
+    both = [*tensors, *outputs]
+    if stored is not request and is_supported(stored, memory, backend):
+        request, both = stored, list(map(Tensor.permute, both, _orders(request)))
+    inputs = [view(tensor.contiguous(), memory) for tensor in both[: len(tensors)]]
     with memory.scope(tensors[0]):
-        execute(stored, inputs, memory, backend, [view(t, memory) for t in moved[len(tensors) :]])
+        execute(request, inputs, memory, backend, [view(t, memory) for t in both[len(tensors) :]])
     return outputs
 
 
@@ -51,10 +53,14 @@ def empty_outputs(request: Request, tensors: Sequence[Tensor]) -> list[Tensor]:
 
 def _as_stored(request: Request, tensors: Sequence[Tensor]) -> Request:
     """Return `request` with its channel where the memory has it, as in torch's channels-last."""
-    slot, order = _leading_input(request)
-    if not order or (tensor := tensors[slot]).is_contiguous():
-        return request
-    return _swapped(request) if tensor.permute(order).is_contiguous() else request
+    # A gradient comes first and often has no format of its own; what the forward pool kept has.
+    for slot in range(len(tensors) - 1, -1, -1):
+        if request.inputs[slot].role in ("image", "indices", "pooled", "convolved"):
+            if (tensor := tensors[slot]).is_contiguous():
+                return request
+            is_swapped = tensor.permute(_orders(request)[slot]).is_contiguous()
+            return _swapped(request) if is_swapped else request
+    return request
 
 
 @per_request
@@ -63,21 +69,15 @@ def _swapped(request: Request) -> Request:
 
 
 @per_request
-def _leading_input(request: Request) -> tuple[int, list[int]]:
-    """Return the input whose memory format the results follow, and its axes in the other one."""
-    # A gradient comes first and often has no format of its own; what the forward pool kept has.
-    for slot, operand in reversed(list(enumerate(request.inputs))):
-        if operand.role in ("image", "indices", "pooled", "convolved"):
-            return slot, _axis_order(request, _swapped(request), operand)
-    return 0, []
+def _orders(request: Request) -> list[list[int]]:
+    """Return the permutation that takes each input and output to the other channel position."""
 
+    def order(role: str) -> list[int]:
+        owners = [group for group, sizes in request.groups_of(role).items() for _ in sizes]
+        places = list(_swapped(request).groups_of(role))
+        return sorted(range(len(owners)), key=lambda axis: places.index(owners[axis]))
 
-def _axis_order(request: Request, stored: Request, operand: Operand) -> list[int]:
-    """Return the permutation that turns an operand of `request` into that of `stored`."""
-    groups = request.groups_of(operand.role)
-    owners = [group for group, sizes in groups.items() for _ in sizes]
-    places = list(stored.groups_of(operand.role))
-    return sorted(range(len(owners)), key=lambda axis: places.index(owners[axis]))
+    return [order(operand.role) for operand in (*request.inputs, *request.outputs)]
 
 
 def _strides(request: Request, stored: Request, operand: Operand) -> tuple[int, ...]:
@@ -86,10 +86,14 @@ def _strides(request: Request, stored: Request, operand: Operand) -> tuple[int, 
 
 
 @per_request
-def _direct_call(
-    request: Request, swapped: bool, backend: str | None
-) -> Callable[[Sequence[Tensor]], list[Tensor] | None] | None:
-    """Return a function that hands host tensors straight to the kernel, if there can be one."""
+def host_call(
+    request: Request, swapped: bool, backend: str | None, shapes: Any = None
+) -> HostCall | None:
+    """Return a function that hands the memory of host tensors straight to the kernel, if any can.
+
+    The tensors are dense, with the channel in the other position if `swapped`. The results take
+    the contiguous `shapes`, if given. The function returns None for a tensor that is not aligned.
+    """
     stored = _swapped(request) if swapped else request
     if request.outputs[0].nbytes > memory_limit():
         allocate(request, request.outputs[0], HOST)
@@ -97,26 +101,27 @@ def _direct_call(
     operands = (*stored.inputs, *stored.outputs)
     if not (on_host and all(o.nbytes for o in operands) and is_supported(stored, HOST, backend)):
         return None
-    kernel, cpu = kernel_for(stored, HOST, backend), torch.device("cpu")
-    orders = [_axis_order(request, stored, operand) for operand in request.inputs]
-    results = [
-        (o.shape, _strides(request, stored, o), torch_dtype(o.dtype)) for o in request.outputs
+    kernel, cpu, empty = kernel_for(stored, HOST, backend), torch.device("cpu"), torch.empty_strided
+    if shapes:
+        layouts = [(shape, torch.empty(shape, device="meta").stride()) for shape in shapes]
+    else:
+        layouts = [(o.shape, _strides(request, stored, o)) for o in request.outputs]
+    results = [(*at, torch_dtype(o.dtype)) for at, o in zip(layouts, request.outputs, strict=True)]
+    buffers = [
+        (o.shape, o.dtype, o.dtype.alignment, (ctypes.c_char * o.nbytes).from_address)
+        for o in operands
     ]
-    buffers = [(o.shape, o.dtype, (ctypes.c_char * o.nbytes).from_address) for o in operands]
-    alignment = math.lcm(*(operand.dtype.alignment for operand in request.inputs))
 
     def call(tensors: Sequence[Tensor]) -> list[Tensor] | None:
-        held, outputs, arrays = [], [], []
-        for tensor, order in zip(tensors, orders, strict=True):
-            tensor = (tensor.permute(order) if swapped else tensor).contiguous()
-            if tensor.data_ptr() % alignment:
-                return None
-            held.append(tensor)
+        outputs, arrays = [], []
         for shape, strides, dtype in results:
-            outputs.append(torch.empty_strided(shape, strides, dtype=dtype, device=cpu))
-        for tensor, (shape, item, at) in zip(held + outputs, buffers, strict=True):
-            buffer = at(tensor.data_ptr())
-            buffer.owner = tensor  # type: ignore[attr-defined]
+            outputs.append(empty(shape, strides, dtype=dtype, device=cpu))
+        for number, tensor in enumerate((*tensors, *outputs)):
+            (shape, item, alignment, buffer_at), address = buffers[number], tensor.data_ptr()
+            if address % alignment:
+                return None
+            buffer: Any = buffer_at(address)
+            buffer.owner = tensor
             arrays.append(ndarray(shape, item, buffer))
         kernel(*arrays)
         return outputs

@@ -18,8 +18,13 @@ from ..._replay import fingerprint
 from ..._request import Request
 from ..kind import ArrayKind, output_arrays
 from ..resident import as_host_array, resident_kind
+from .kernels import host_call
 from .primitive import are_plain, need_gradients, run
 from .views import memory_of, numpy_dtype, torch_dtype, view
+
+_MOST_CALLS = 1024
+# Calls on one plain CPU tensor: each one's plan, and its kernel if that is all it needs.
+_recent: dict[object, tuple[Plan, Any]] = {}
 
 
 class TorchKind(ArrayKind):
@@ -30,7 +35,7 @@ class TorchKind(ArrayKind):
     def adopt(self, array: Any) -> Tensor:
         if isinstance(array, Tensor):
             return array
-        if isinstance(array, (list, tuple)) and _holds_tensor(array):
+        if _holds_tensor(array):
             return torch.stack([self.adopt(entry) for entry in array])
         host = as_host_array(array)
         # A copy, because torch has no read-only, reversed or byte-swapped tensors.
@@ -58,14 +63,28 @@ class TorchKind(ArrayKind):
             from .compiled import call_in_graph
 
             return call_in_graph("call", planner, arrays, options, out, backend)
-        if backend is not None:
-            registry.named(backend)
+        name, x, key = registry.resolve(backend), arrays[0], None
+        if (
+            out is None
+            and len(arrays) == 1
+            and isinstance(x, Tensor)
+            and x.is_cpu
+            and are_plain(arrays)
+        ):
+            key = (planner, fingerprint(options), name, x.shape, x.dtype)
+            if (known := _recent.get(key)) is not None:
+                plan, direct = known
+                is_direct = direct and x.is_contiguous() and not need_gradients(arrays)
+                results = (is_direct and direct(arrays)) or self.run_plan(plan, arrays, backend)
+                return results[0] if len(results) == 1 else tuple(results)
         tensors = self._on_one_device(arrays)
         plan = self._plan(planner, tensors, options)
         if out is not None:
             self.run_into(plan, tensors, out, backend)
             return out
         results = self.run_plan(plan, tensors, backend)
+        if key is not None and key[1] is not None:
+            _remember(key, plan, x, name)
         return results[0] if len(results) == 1 else results
 
     def compose(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -100,13 +119,15 @@ class TorchKind(ArrayKind):
             resident_kind(memory).check_out(plan, views, view(target, memory))
 
     def _on_one_device(self, arrays: Sequence[Any]) -> list[Tensor]:
+        arrays = [self.adopt(array) if _holds_tensor(array) else array for array in arrays]
         devices = {_checked_device(array) for array in arrays if isinstance(array, Tensor)}
         if len(devices) > 1:
             raise ValueError(
                 f"the tensors are on different devices, {sorted(map(str, devices))}; "
                 "move them to one with .to(device)"
             )
-        return [a if isinstance(a, Tensor) else self.adopt(a).to(*devices) for a in arrays]
+        (device,) = devices
+        return [a if isinstance(a, Tensor) else self.adopt(a).to(device) for a in arrays]
 
     def _plan(self, planner: Planner, tensors: Sequence[Tensor], options: tuple[Any, ...]) -> Plan:
         specs = tuple(map(self.spec, tensors))
@@ -151,6 +172,14 @@ class TorchKind(ArrayKind):
 
 
 TORCH_KIND = TorchKind()
+
+
+def _remember(key: object, plan: Plan, x: Tensor, backend: str | None) -> None:
+    request, *later = plan.steps
+    is_direct = not later and request.dtype == numpy_dtype(x.dtype)
+    if len(_recent) >= _MOST_CALLS:
+        _recent.clear()
+    _recent[key] = (plan, host_call(request, False, backend, plan.shapes) if is_direct else None)
 
 
 def _checked_device(tensor: Tensor) -> torch.device:

@@ -20,6 +20,7 @@ from ..._plugins import registry
 from ..._request import Request
 from ..._transforms import batching, gradients, linear
 from ..._transforms.framework import Framework
+from ..._transforms.memo import per_request
 from .encoding import decode, encode
 from .kernels import compute, empty_outputs
 from .views import torch_dtype
@@ -28,7 +29,7 @@ _Compute = Callable[[Request, Sequence[Tensor], str | None], Sequence[Tensor]]
 
 
 def _keys_other_than(*names: str) -> int:
-    sets = (_C.DispatchKeySet(_C._parse_dispatch_key(name)).raw_repr() for name in names)
+    sets = (_C.DispatchKeySet(getattr(_C.DispatchKey, name)).raw_repr() for name in names)
     return ~reduce(or_, sets)
 
 
@@ -49,12 +50,15 @@ def are_plain(tensors: Sequence[Tensor]) -> bool:
 
 def need_gradients(tensors: Sequence[Tensor]) -> bool:
     """Whether autograd would record an operation on `tensors`."""
-    return _C._any_requires_grad(*tensors) and _C.is_grad_enabled()  # type: ignore[attr-defined]
+    for tensor in tensors:
+        if tensor.requires_grad:
+            return _C.is_grad_enabled()
+    return False
 
 
 def run(request: Request, tensors: Sequence[Tensor], backend: str | None) -> Sequence[Tensor]:
     """Return the outputs of `request`. `tensors` have its shapes, but maybe not its dtypes."""
-    tensors = [_astype(t, o.dtype) for t, o in zip(tensors, request.inputs, strict=True)]
+    tensors = list(map(_converted, tensors, _input_dtypes(request)))
     if not are_plain(tensors):
         return _call_operator(request, tensors, backend)
     if need_gradients(tensors):
@@ -62,10 +66,19 @@ def run(request: Request, tensors: Sequence[Tensor], backend: str | None) -> Seq
     return compute(request, tensors, registry.resolve(backend))
 
 
-def _astype(tensor: Tensor, dtype: np.dtype) -> Tensor:
-    if tensor.dtype is (wanted := torch_dtype(dtype)):
+@per_request
+def _input_dtypes(request: Request) -> list[torch.dtype]:
+    return [torch_dtype(operand.dtype) for operand in request.inputs]
+
+
+def _converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    if tensor.dtype is dtype:
         return tensor
-    return (tensor.real if tensor.is_complex() and not wanted.is_complex else tensor).to(wanted)
+    return (tensor.real if tensor.is_complex() and not dtype.is_complex else tensor).to(dtype)
+
+
+def _conjugate(tensor: Tensor) -> Tensor:
+    return tensor.conj().resolve_conj() if tensor.is_complex() else tensor
 
 
 class _Torch(Framework):
@@ -88,7 +101,7 @@ class _Torch(Framework):
         return torch.stack([self.run(request, *entry)[0] for entry in zip(*parts, strict=True)])
 
     def astype(self, array: Tensor, dtype: np.dtype) -> Tensor:
-        return _astype(array, dtype)
+        return _converted(array, torch_dtype(dtype))
 
     def ones(self, shape: tuple[int, ...], dtype: np.dtype) -> Tensor:
         return torch.ones(shape, dtype=torch_dtype(dtype), device=self.device)
@@ -131,11 +144,12 @@ class ConvOps(torch.autograd.Function):
             return (None,) * len(ctx.needs_input_grad)
         *kept, indices = ctx.saved_tensors
         point = gradients.Point(_framework(grad.device, ctx.backend), ctx.request, kept, indices)
-        # Torch's gradient is the conjugate of the cotangent. For real tensors conj() is free.
-        return None, *(
-            gradients.pull_back(point, slot, grad.conj()).conj() if wanted else None
-            for slot, wanted in enumerate(ctx.needs_input_grad[1:])
-        )
+        results: list[Tensor | None] = []
+        for slot, wanted in enumerate(ctx.needs_input_grad, -1):
+            # Torch's gradient is the conjugate of the cotangent.
+            found = gradients.pull_back(point, slot, _conjugate(grad)) if wanted else None
+            results.append(found if found is None else _conjugate(found))
+        return tuple(results)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -148,7 +162,7 @@ class ConvOps(torch.autograd.Function):
 
 
 # Function.apply hands torch.func transforms to a wrapper. An operator's kernel sees one at a time.
-_apply = super(torch.autograd.Function, ConvOps).apply  # type: ignore[misc]
+_apply: Any = super(torch.autograd.Function, ConvOps).apply
 
 
 def _call_operator(

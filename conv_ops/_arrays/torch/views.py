@@ -48,6 +48,6 @@ def view(tensor: Tensor, memory: Memory) -> Any:
         return np.empty(shape, dtype)
     # Tensor.numpy() has no bfloat16, and leaves the caller's storage unable to resize for good.
     cells = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    buffer = (ctypes.c_char * (cells * dtype.itemsize)).from_address(tensor.data_ptr())
-    buffer.owner = tensor  # type: ignore[attr-defined]
+    buffer: Any = (ctypes.c_char * (cells * dtype.itemsize)).from_address(tensor.data_ptr())
+    buffer.owner = tensor
     return np.ndarray(shape, dtype, buffer, 0, [stride * dtype.itemsize for stride in strides])

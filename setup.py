@@ -1,8 +1,89 @@
-"""Builds the Cython extensions."""
+"""Builds the Cython extensions, the row kernels once for each instruction set."""
+
+import os
+import platform
+import tempfile
+from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
 
-replay = Extension("conv_ops._replay", ["conv_ops/_replay.pyx"], include_dirs=[numpy.get_include()])
-setup(ext_modules=cythonize([replay], build_dir="build"))
+CPU = Path("conv_ops/_cpu")
+# No contraction into fused multiply-adds, so that every code path rounds alike.
+FLAGS = ["-std=c++17", "-g0", "-fno-math-errno", "-ffp-contract=off", "-fno-strict-aliasing"]
+FLAGS += ["-fvisibility=hidden", "-Wno-psabi", "-Wno-array-bounds"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]
+INSTRUCTION_SETS = {"baseline": []}
+if platform.machine() == "x86_64":
+    AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+    INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
+CHECKED = os.environ.get("CONV_OPS_BUILD_CHECKED") == "1"
+
+
+def extension(source, flags=("-O2",)):
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [str(source)],
+        language="c++",
+        include_dirs=[str(CPU), numpy.get_include()],
+        depends=[str(header) for header in CPU.rglob("*.h")],
+        extra_compile_args=[*FLAGS, *flags],
+    )
+
+
+def row_kernels(name, flags):
+    always_inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
+    # The loops are vectorised by hand; the compiler's own copies would only add build time.
+    tuning = ["-O2", "-fpeel-loops", "-fno-tree-vectorize", always_inline]
+    return extension(CPU / "rows" / f"{name}.pyx", [*tuning, *flags])
+
+
+class BuildExtensions(build_ext):
+    def finalize_options(self):
+        super().finalize_options()
+        self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
+
+    def build_extensions(self):
+        (threads,) = (one for one in self.extensions if one.name.endswith(".parallel"))
+        if self.has_openmp():
+            threads.extra_compile_args.append("-fopenmp")
+            threads.extra_link_args.append("-fopenmp")
+        else:
+            self.warn("this compiler has no OpenMP, so conv_ops will run on one thread")
+        super().build_extensions()
+
+    def has_openmp(self):
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.cpp")
+            probe.write_text("#include <omp.h>\nint probe() { return omp_get_max_threads(); }\n")
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_shared_object(
+                    objects, "probe.so", folder, extra_postargs=["-fopenmp"], target_lang="c++"
+                )
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+extensions = [row_kernels(name, flags) for name, flags in INSTRUCTION_SETS.items()]
+extensions += [
+    extension(source)
+    for source in sorted(CPU.parent.rglob("*.pyx"))
+    if source.parent.name != "rows"
+]
+directives = {
+    "language_level": 3,
+    "cdivision": True,
+    "cpow": True,
+    "boundscheck": CHECKED,
+    "wraparound": False,
+    "freethreading_compatible": True,
+}
+setup(
+    ext_modules=cythonize(extensions, build_dir="build", compiler_directives=directives),
+    cmdclass={"build_ext": BuildExtensions},
+)

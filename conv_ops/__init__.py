@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from ._config import show_config
 from ._convolution import conv, conv_backward, conv_transpose
+from ._cpu.parallel import get_num_threads, set_num_threads
 from ._patches import col2im, im2col
 from ._plugins.backend import Backend, BackendError, UnsupportedError
 from ._plugins.memory import Memory
@@ -29,6 +31,7 @@ from ._unpooling import (
     max_pool_backward,
     max_unpool,
 )
+from ._version import __version__
 from ._window import Axis, Window, input_size, output_size
 
 if TYPE_CHECKING:
@@ -44,8 +47,6 @@ else:
         return hookimpl
 
 
-__version__ = "0.1.0"
-
 __all__ = [
     "Axis",
     "Backend",
@@ -56,6 +57,7 @@ __all__ = [
     "Request",
     "UnsupportedError",
     "Window",
+    "__version__",
     "adaptive_avg_pool",
     "adaptive_avg_pool_backward",
     "adaptive_max_pool",
@@ -67,6 +69,7 @@ __all__ = [
     "conv",
     "conv_backward",
     "conv_transpose",
+    "get_num_threads",
     "hookimpl",
     "im2col",
     "input_size",
@@ -81,6 +84,8 @@ __all__ = [
     "min_pool",
     "mode_pool",
     "output_size",
+    "set_num_threads",
+    "show_config",
     "sum_pool",
     "use_backend",
 ]

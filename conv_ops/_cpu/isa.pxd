@@ -1,0 +1,4 @@
+from .jobs cimport RowKernels
+
+
+cdef const RowKernels* row_kernels() noexcept nogil

@@ -1,0 +1,90 @@
+# What drivers ask of row kernels. A job names bytes and strides, never window geometry.
+
+from .items cimport Item, i64
+
+cdef enum:
+    # How many bytes past a scratch buffer's end a vector load may touch.
+    SLACK = 256
+
+# Three nested loops: blocks, rows, and `width` lanes. Strides are in bytes, steps in items.
+# `aux` is a third position that moves with the loops; each job says what it means.
+cdef struct Span:
+    char* dst
+    const char* src
+    i64 aux
+    i64 blocks, dst_block, src_block, aux_block
+    i64 rows, dst_row, src_row, aux_row
+    i64 width, dst_step, src_step, aux_step
+    # The array that `src` points into. Loads may stray within it, but stores are exact.
+    const char* begin
+    const char* end
+
+cdef enum Op:
+    SUM
+    MAX
+    MAX_OMITTING_NAN
+    QUOTIENT          # The first tap over the second.
+    QUOTIENT_OR_ZERO  # The same, but 0 where the second is 0.
+
+cdef enum Transform:
+    KEEP
+    ABSOLUTE
+    SQUARE
+    POWER
+    COUNT
+
+# dst = finish(op over the taps of transform(src + offsets[tap])), computed in `work`.
+cdef struct Sweep:
+    Op op
+    int work, src_kind, dst_kind
+    # The result for no taps at all.
+    Item identity
+    # XORed into each item before MAX and after. It turns MAX into min, or signed into unsigned.
+    Item flip
+    i64 taps
+    const i64* offsets
+    # Applied to each item as it is read.
+    Transform transform
+    bint zero_nans
+    double power
+    # Each tap's factor, or NULL.
+    const double* weights
+    # For each tap, a row of all-ones or all-zeros work items to AND it with; or NULL.
+    const char** masks
+    # If not 0, the work items this many bytes from `dst` join the taps. -1 means `dst` itself.
+    i64 carry
+    # If not NULL, the result is divided by divisors[aux], and by lane_divisors[lane] if given.
+    const double* divisors
+    const char* lane_divisors
+    # If not 0, the result is raised to 1 / root.
+    double root
+
+# dst[lane] = op over counts[lane] items from src + starts[lane], `src_step` apart.
+cdef struct Runs:
+    Sweep sweep
+    const i64* starts
+    const i64* counts
+
+# dst = the largest tap, and indices = aux + positions[that tap]. Both are laid out alike.
+cdef struct Argmax:
+    int work, dst_kind
+    Item flip
+    i64 taps
+    const i64* offsets
+    const char* positions
+    char* values
+    i64* indices
+    # Set if some window's largest tap is NaN or no better than padding; its index is negative.
+    bint undecided
+    bint omit_nan
+
+ctypedef void (*RowKernel)(const Span* span, void* job) noexcept nogil
+
+cdef struct RowKernels:
+    i64 vector_bytes
+    RowKernel sweep
+    RowKernel runs
+    RowKernel argmax
+    # These two take a pointer to the item size, an i64 that is 1, 2, 4 or 8.
+    RowKernel copy
+    RowKernel transpose

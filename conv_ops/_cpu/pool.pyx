@@ -1,0 +1,155 @@
+"""Max, min, sum, average and lp pools: simplify the geometry, then choose how to reduce it."""
+
+from libc.math cimport INFINITY, fabs
+from libc.stdlib cimport free, malloc
+
+from .items cimport F64, ceil_div, i64, is_real, size_of
+from .jobs cimport ABSOLUTE, MAX, POWER, SQUARE
+from .parallel cimport DONE, NO_MEMORY
+from .problem cimport (
+    FIXED, REDUCE_LP, REDUCE_MAX, REDUCE_MEAN, REDUCE_MIN, VALID, Axis, as_planes,
+    data_taps, is_padded, most_taps,
+)
+from .reducers cimport as_stored, extreme_sweep, largest_sum, sum_sweep, sum_work
+from .separable cimport Reduction, longest_chain, reduce_separably
+from .walk cimport walk_everything
+
+cdef enum:
+    # A longer global pool goes in parts: threads share them, and rounding error stays small.
+    GLOBAL_PART_ITEMS = 32768
+
+
+cdef inline Axis blocks_of(i64 size, i64 kernel) noexcept nogil:
+    return Axis(size, ceil_div(size, kernel), kernel, kernel, 1, 0, 0, 0, size, False)
+
+
+cdef inline bint is_global(const Axis* axis) noexcept nogil:
+    return (
+        axis.windows == 1 and axis.kernel == axis.size and axis.before == 0 and axis.after >= 0
+        and axis.dilation == 1 and not axis.adaptive
+    )
+
+
+cdef inline bint is_untouched(const Axis* axis) noexcept nogil:
+    return axis.windows == axis.size and (axis.adaptive or (
+        axis.kernel == 1 and axis.stride == 1 and axis.before == 0 and axis.after >= 0
+    ))
+
+
+cdef Problem simplified(const Problem* original) noexcept nogil:
+    """Return the same pool with as few axes as can be, but at least two."""
+    cdef Problem problem = as_planes(original)
+    cdef Axis* axes = problem.axes
+    cdef Axis axis
+    cdef int number
+    problem.rank = 0
+    for number in range(original.rank):
+        axis = original.axes[number]
+        if axis.adaptive and axis.size % axis.windows == 0:
+            axis = blocks_of(axis.size, axis.size // axis.windows)
+        if not problem.rank and is_untouched(&axis):
+            problem.batch *= axis.size
+        elif problem.rank and is_global(&axis) and is_global(&axes[problem.rank - 1]):
+            axis.size *= axes[problem.rank - 1].size
+            axes[problem.rank - 1] = blocks_of(axis.size, axis.size)
+        else:
+            axes[problem.rank] = axis
+            problem.rank += 1
+    while problem.rank and is_untouched(&axes[problem.rank - 1]):
+        problem.rank -= 1
+        problem.channels *= axes[problem.rank].size
+    while problem.rank < 2:
+        axes[1], axes[0] = axes[0], blocks_of(1, 1)
+        problem.rank += 1
+    return problem
+
+
+cdef bint has_empty_window(const Problem* problem) noexcept nogil:
+    cdef i64 window
+    cdef int axis
+    for axis in range(problem.rank):
+        for window in range(problem.axes[axis].windows if is_padded(&problem.axes[axis]) else 0):
+            if not data_taps(&problem.axes[axis], window).count:
+                return True
+    return False
+
+
+cdef void set_up_norm(Reduction* how, const Problem* problem, int work) noexcept nogil:
+    cdef double p = problem.p
+    # How many doublings the data's magnitudes can span, either way from 1.
+    cdef double octaves = 1074 if problem.kind == F64 else 149
+    how.job = sum_sweep(work if p == 1 or p == INFINITY else F64)
+    if p == INFINITY:
+        how.job.op = MAX
+    how.reading = how.job
+    how.reading.transform = SQUARE if p == 2 else ABSOLUTE if p == 1 or p == INFINITY else POWER
+    how.reading.power = p
+    if how.reading.transform != ABSOLUTE:
+        how.root, how.rescues = p, p * octaves > 950
+
+
+cdef bint set_up(Reduction* how, const Problem* problem, i64 chain) noexcept nogil:
+    """Describe the reduction, or return False if vectors cannot give its exact result."""
+    cdef double terms = 1, divisor = fabs(problem.divisor) if problem.divisor_rule == FIXED else 1
+    cdef bint averages = problem.reducer == REDUCE_MEAN
+    cdef int axis, work
+    how.root, how.rescues = 0, False
+    how.divides = averages and not problem.omit_nan
+    how.divides_by_count = averages and problem.omit_nan
+    if problem.reducer == REDUCE_MAX or problem.reducer == REDUCE_MIN:
+        how.job = how.reading = extreme_sweep(problem)
+        how.reading.src_kind = as_stored(problem.kind, how.job.work)
+        return not (problem.omit_nan and has_empty_window(problem))
+    for axis in range(problem.rank):
+        terms *= most_taps(&problem.axes[axis])
+        divisor *= problem.axes[axis].kernel if averages and problem.divisor_rule != FIXED else 1
+    work = F64 if divisor > 2.0 ** 24 else sum_work(problem, terms, chain, averages)
+    how.job = how.reading = sum_sweep(work)
+    if problem.reducer == REDUCE_LP:
+        set_up_norm(how, problem, work)
+    how.reading.src_kind = as_stored(problem.kind, how.job.work)
+    how.reading.zero_nans = problem.omit_nan
+    if how.divides_by_count:
+        return problem.divisor_rule == VALID
+    return not averages or is_real(problem.result_kind) or (
+        max(largest_sum(problem, terms), divisor) <= 2.0 ** 51
+    )
+
+
+cdef Status pool_in_parts(
+    const Problem* problem, const Reduction* how, Operands* operands, i64 part
+) noexcept nogil:
+    """Do a global pool as a pool over parts, and a global pool of their results."""
+    cdef Problem parts = problem[0], total = problem[0]
+    cdef Reduction first = how[0], second = how[0]
+    cdef Operands into_parts = operands[0], from_parts = operands[0]
+    cdef i64 size = problem.axes[1].size, count = ceil_div(size, part)
+    parts.axes[1], parts.result_kind = blocks_of(size, part), how.job.work
+    first.divides, first.root = False, 0
+    total.axes[1], total.kind = blocks_of(count, count), how.job.work
+    if total.divisor_rule != FIXED:
+        total.divisor_rule, total.divisor = FIXED, size
+    second.reading = how.job
+    into_parts.result = <char*>malloc(problem.batch * count * problem.channels * size_of(how.job.work))
+    if into_parts.result == NULL:
+        return NO_MEMORY
+    from_parts.first = into_parts.result
+    cdef Status status = reduce_separably(&parts, &first, &into_parts)
+    if status == DONE:
+        status = reduce_separably(&total, &second, &from_parts)
+    free(into_parts.result)
+    return status
+
+
+cdef Status pool(const Problem* problem, Operands* operands) noexcept nogil:
+    cdef Problem simple = simplified(problem)
+    cdef Reduction how
+    cdef i64 size = simple.axes[1].size, part = max(GLOBAL_PART_ITEMS // simple.channels, 256)
+    part = part if simple.channels == 1 else min(part, 1024)
+    if simple.rank == 2 and is_untouched(&simple.axes[0]) and is_global(&simple.axes[1]):
+        if size > 2 * part and set_up(&how, &simple, size // part // (16 if simple.channels > 1 else 1024)):
+            if not how.rescues and not how.divides_by_count:
+                return pool_in_parts(&simple, &how, operands, part)
+    if set_up(&how, &simple, longest_chain(&simple)):
+        return reduce_separably(&simple, &how, operands)
+    return walk_everything(&simple, operands)

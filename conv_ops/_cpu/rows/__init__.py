@@ -1,0 +1,1 @@
+"""Vectorised row kernels: one source, compiled into one module per instruction set."""

@@ -1,0 +1,43 @@
+# The arithmetic that reducers apply to whole vectors.
+
+from libc.math cimport pow
+
+from conv_ops._cpu.jobs cimport (
+    ABSOLUTE, COUNT, MAX, MAX_OMITTING_NAN, POWER, QUOTIENT, SQUARE, SUM, Sweep,
+)
+from conv_ops._cpu.rows.simd cimport Real, Vec, Work
+
+
+cdef inline Vec[Work] combine(int op, Vec[Work] a, Vec[Work] b, Work zero) noexcept nogil:
+    if op == SUM:
+        return a + b
+    if Work in Real:
+        if op == MAX_OMITTING_NAN:
+            return a.if_nan(b, b.larger(a))
+        if op != MAX:
+            return a / b if op == QUOTIENT else b.if_equal(b.all(zero), b.all(zero), a / b)
+    return a.maximum(b)
+
+
+cdef Vec[Work] raised(Vec[Work] base, double exponent, Work zero) noexcept nogil:
+    cdef Work[64] items
+    cdef int i
+    base.store(items)
+    for i in range(base.lanes()):
+        items[i] = <Work>pow(items[i], exponent)
+    return base.load(items)
+
+
+cdef inline Vec[Work] transformed(const Sweep* job, Vec[Work] v, Work zero) noexcept nogil:
+    if Work in Real:
+        if job.transform == COUNT:
+            return v.if_nan(v.all(zero), v.all(1))
+        if job.zero_nans:
+            v = v.if_nan(v.all(zero), v)
+        if job.transform == SQUARE:
+            return v * v
+        if job.transform == ABSOLUTE:
+            return v.abs()
+        if job.transform == POWER:
+            return raised(v.abs(), job.power, zero)
+    return v

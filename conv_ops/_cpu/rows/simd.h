@@ -1,0 +1,369 @@
+// One vector type for every instruction set: loads, stores, conversions and lane-wise operations.
+// The algorithms that use it are in Cython.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "../items.h"
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512BW__)
+#define VECTOR_BYTES 64
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define X86(name) _mm256_##name
+#else
+#define VECTOR_BYTES 16
+#if defined(__SSE2__)
+#define X86(name) _mm_##name
+#endif
+#endif
+
+#define CONV_OUTLINE __attribute__((noinline))
+#define rarely(condition) __builtin_expect(!!(condition), 0)
+
+template <class T, int N> struct Lanes { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N> using Raw = typename Lanes<T, N>::type;
+template <int Bytes> using Signed = std::conditional_t<Bytes == 1, int8_t,
+    std::conditional_t<Bytes == 2, int16_t, std::conditional_t<Bytes == 4, int32_t, int64_t>>>;
+
+template <class V> static CONV_INLINE V read_raw(const void* from) {
+    V value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+// Lane i of the result is lane pick(i) of a and b joined.
+template <class V, class Pick, int... I>
+static CONV_INLINE V shuffle(V a, V b, Pick pick, std::integer_sequence<int, I...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, pick(I)...);
+#else
+    return __builtin_shuffle(a, b, Raw<Signed<sizeof a[0]>, sizeof...(I)>{pick(I)...});
+#endif
+}
+
+template <class V, class Pick> static CONV_INLINE V shuffle(V a, V b, Pick pick) {
+    return shuffle(a, b, pick, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
+}
+
+// GCC converts lane by lane wherever an item grows or shrinks more than twofold.
+template <class To, class From, int N> static CONV_INLINE Raw<To, N> convert(Raw<From, N> value) {
+    using Ints [[maybe_unused]] = Raw<int32_t, N>;
+    constexpr bool from_small = sizeof(From) < 4, to_small = sizeof(To) < 4;
+    if constexpr (from_small && !to_small && !std::is_same_v<To, int32_t>) {
+        return convert<To, int32_t, N>(convert<int32_t, From, N>(value));
+    } else if constexpr (to_small && !from_small && !std::is_same_v<From, int32_t>) {
+        return convert<To, int32_t, N>(convert<int32_t, From, N>(value));
+#if defined(__AVX2__)
+    } else if constexpr (from_small && !to_small && sizeof(Ints) == VECTOR_BYTES) {
+        auto narrow = [&] {
+            if constexpr (sizeof value == 8) return _mm_cvtsi64_si128(bit_cast<int64_t>(value));
+            else return (Raw<long long, sizeof value / 8>)value;
+        }();
+        if constexpr (std::is_same_v<From, uint8_t>) return (Ints)X86(cvtepu8_epi32)(narrow);
+        else if constexpr (std::is_same_v<From, int8_t>) return (Ints)X86(cvtepi8_epi32)(narrow);
+        else if constexpr (std::is_same_v<From, uint16_t>) return (Ints)X86(cvtepu16_epi32)(narrow);
+        else return (Ints)X86(cvtepi16_epi32)(narrow);
+#endif
+    } else if constexpr (sizeof(From) * sizeof(To) == 4 && sizeof(From) != 2) {
+        return __builtin_convertvector(__builtin_convertvector(value, Raw<int16_t, N>), Raw<To, N>);
+    } else {
+        return __builtin_convertvector(value, Raw<To, N>);
+    }
+}
+
+// Copies Bytes to 2 * Bytes bytes as two moves that may overlap.
+template <int Bytes> static CONV_INLINE void copy_ends(char* to, const char* from, int64_t size) {
+    using Chunk = Raw<char, Bytes>;
+    Chunk head = read_raw<Chunk>(from), tail = read_raw<Chunk>(from + size - Bytes);
+    memcpy(to, &head, Bytes);
+    memcpy(to + size - Bytes, &tail, Bytes);
+}
+
+// Copies `size` bytes, which is from `least` to twice that; `least` is a power of two.
+static CONV_INLINE void copy_short(char* to, const char* from, int64_t size, int64_t least) {
+    if (least >= 32 && VECTOR_BYTES >= 64) copy_ends<32>(to, from, size);
+    else if (least >= 16 && VECTOR_BYTES >= 32) copy_ends<16>(to, from, size);
+    else if (least >= 8) copy_ends<8>(to, from, size);
+    else if (least >= 4) copy_ends<4>(to, from, size);
+    else if (least >= 2) copy_ends<2>(to, from, size);
+    else *to = *from;
+}
+
+// Transposes a square of 16 bytes a side.
+template <class T>
+static CONV_INLINE void transpose_square(T* to, int64_t to_row, const T* from, int64_t from_row) {
+    constexpr int N = 16 / sizeof(T);
+    Raw<T, N> rows[N], next[N];
+    for (int i = 0; i < N; i++) rows[i] = read_raw<Raw<T, N>>((const char*)from + i * from_row);
+#pragma GCC unroll 4
+    for (int round = 1; round < N; round *= 2) {
+#pragma GCC unroll 8
+        for (int i = 0; i < N / 2; i++) {
+            auto a = rows[i], b = rows[i + N / 2];
+            next[2 * i] = shuffle(a, b, [](int l) { return l / 2 + l % 2 * N; });
+            next[2 * i + 1] = shuffle(a, b, [](int l) { return N / 2 + l / 2 + l % 2 * N; });
+        }
+        for (int i = 0; i < N; i++) rows[i] = next[i];
+    }
+    for (int i = 0; i < N; i++) memcpy((char*)to + i * to_row, &rows[i], 16);
+}
+
+template <class T> struct Vec {
+    static constexpr int N = VECTOR_BYTES / sizeof(T);
+    static constexpr bool is_real = std::is_floating_point_v<T>;
+    // Only these work types ever hold another kind of item.
+    static constexpr bool converts = is_real || sizeof(T) == 8;
+    static constexpr int own = is_real ? (sizeof(T) == 4 ? F32 : F64)
+                             : sizeof(T) == 1 ? U8 : sizeof(T) == 2 ? I16 : sizeof(T) == 4 ? I32 : I64;
+    using V = Raw<T, N>;
+    using Bits = Raw<Signed<sizeof(T)>, N>;
+    using Floats = Raw<float, N>;
+    using Words = Raw<uint32_t, N>;
+    using Order = std::make_integer_sequence<int, N>;
+    V v;
+
+    static CONV_INLINE int lanes() { return N; }
+    static CONV_INLINE int kind() { return own; }
+    static CONV_INLINE Vec all(T value) { return {(V)(Bits{} + bit_cast<Signed<sizeof(T)>>(value))}; }
+    static CONV_INLINE Vec ramp() { return {generate([](int i) { return i; }, Order{})}; }
+    static CONV_INLINE Vec load(const void* from) { return {read_raw<V>(from)}; }
+
+    // Reads N items of `kind`.
+    static CONV_INLINE Vec load_as(const char* from, int kind) {
+        if constexpr (converts) switch (kind) {
+#define CONV_CASE(KIND, S) case KIND: return {convert<T, S, N>(read_raw<Raw<S, N>>(from))};
+            CONV_PLAIN_KINDS(CONV_CASE)
+#undef CONV_CASE
+            default:
+                if constexpr (is_real) {
+                    auto halves = read_raw<Raw<uint16_t, N>>(from);
+                    return {convert<T, float, N>(widen(halves, kind))};
+                }
+        }
+        return load(from);
+    }
+
+    // Reads every `step`-th item, for a step of 1 to 4, and so touches N * step items.
+    static CONV_INLINE Vec load_every(const char* from, int64_t step) {
+        auto part = [from](int i) { return read_raw<V>(from + i * VECTOR_BYTES); };
+        auto even = [](int i) { return 2 * i; };
+        if (step == 1) return {part(0)};
+        if (step == 2) return {shuffle(part(0), part(1), even)};
+        if (step == 4) return {shuffle(shuffle(part(0), part(1), even), shuffle(part(2), part(3), even), even)};
+        V front = shuffle(part(0), part(1), [](int i) { return 3 * i < 2 * N ? 3 * i : 0; });
+        return {shuffle(front, part(2), [](int i) { return 3 * i < 2 * N ? i : 3 * i - N; })};
+    }
+
+    // Reads at least `count` items of `kind`, `step` apart, but none outside [begin, end).
+    static CONV_OUTLINE Vec gather(
+        const char* from, int kind, int64_t step, int64_t count, const char* begin, const char* end
+    ) {
+        int64_t size = size_of(kind);
+        if (step >= 0 && from >= begin && end - from >= (step ? N * step : 1) * size) {
+            if (kind == own) {
+                if (step == 0) return all(*(const T*)from);
+                if (step <= 4) return load_every(from, step);
+                if (count == N && N <= 16)
+                    return {generate([=](int i) { return ((const T*)from)[i * step]; }, Order{})};
+            }
+            if (step == 1) count = 0;
+        }
+        alignas(64) char items[N * 8];
+        if (count) {
+            memset(items, 0, converts ? N * 8 : VECTOR_BYTES);
+            each_size(size, [&](auto item) {
+                for (int64_t i = 0; i < count; i++) {
+                    const char* at = from + i * step * size;
+                    if (at >= begin && at < end) memcpy(items + i * size, at, sizeof item);
+                }
+            });
+        }
+        return load_as(count ? items : from, kind);
+    }
+
+    CONV_INLINE void store(void* to) const { memcpy(to, &v, VECTOR_BYTES); }
+    CONV_INLINE void store_first(char* to, int64_t count) const { store_bytes(to, v, count * sizeof(T)); }
+
+    // Writes `count` items of `kind`, `step` apart. Reals become integers by rounding to even.
+    CONV_INLINE void scatter(char* to, int kind, int64_t step, int64_t count) const {
+        scatter_raw(v, to, kind, step, count);
+    }
+
+    CONV_INLINE Vec operator+(Vec b) const {
+        if constexpr (is_real) return {v + b.v};
+        else return {(V)((Raw<std::make_unsigned_t<T>, N>)v + (Raw<std::make_unsigned_t<T>, N>)b.v)};
+    }
+    CONV_INLINE Vec operator-(Vec b) const { return {v - b.v}; }
+    CONV_INLINE Vec operator*(Vec b) const { return {v * b.v}; }
+    CONV_INLINE Vec operator/(Vec b) const { return {v / b.v}; }
+    CONV_INLINE Vec operator^(Vec b) const { return {(V)((Bits)v ^ (Bits)b.v)}; }
+    CONV_INLINE Vec operator&(Vec b) const { return {(V)((Bits)v & (Bits)b.v)}; }
+    CONV_INLINE Vec if_above(Vec b, Vec yes, Vec no) const { return {v > b.v ? yes.v : no.v}; }
+    CONV_INLINE Vec if_equal(Vec b, Vec yes, Vec no) const { return {v == b.v ? yes.v : no.v}; }
+    CONV_INLINE Vec if_nan(Vec yes, Vec no) const { return {v != v ? yes.v : no.v}; }
+    CONV_INLINE Vec abs() const { return *this ^ (*this & all(-(T)0)); }
+
+    // These two give `b` if either is NaN.
+    CONV_INLINE Vec larger(Vec b) const {
+#if defined(X86)
+        if constexpr (own == F32) return {X86(max_ps)(v, b.v)};
+        if constexpr (own == F64) return {X86(max_pd)(v, b.v)};
+#endif
+        return {v > b.v ? v : b.v};
+    }
+    CONV_INLINE Vec smaller(Vec b) const {
+#if defined(X86)
+        if constexpr (own == F32) return {X86(min_ps)(v, b.v)};
+        if constexpr (own == F64) return {X86(min_pd)(v, b.v)};
+#endif
+        return {v < b.v ? v : b.v};
+    }
+
+    // Gives NaN if either is.
+    CONV_INLINE Vec maximum(Vec b) const {
+        if constexpr (!is_real) return larger(b);
+#if VECTOR_BYTES == 64
+        else if constexpr (own == F32) return {_mm512_mask_max_ps(b.v, _mm512_cmp_ps_mask(b.v, b.v, _CMP_ORD_Q), b.v, v)};
+        else return {_mm512_mask_max_pd(b.v, _mm512_cmp_pd_mask(b.v, b.v, _CMP_ORD_Q), b.v, v)};
+#else
+        else return {(V)((Bits)b.larger(*this).v | (b.v != b.v))};
+#endif
+    }
+
+    CONV_INLINE Vec sqrt() const {
+#if defined(X86)
+        if constexpr (own == F32) return {X86(sqrt_ps)(v)};
+        if constexpr (own == F64) return {X86(sqrt_pd)(v)};
+#endif
+        return {generate([this](int i) { return std::sqrt(v[i]); }, Order{})};
+    }
+
+    // Exchanges neighbouring groups of `bytes`, a power of two: the step of a reduction across lanes.
+    CONV_INLINE Vec swapped(int bytes) const {
+        switch (bytes) {
+            case 32: return swapped_as<int64_t, 4>();
+            case 16: return swapped_as<int64_t, 2>();
+            case 8: return swapped_as<int64_t, 1>();
+            case 4: return swapped_as<int32_t, 1>();
+            case 2: return rotated<uint32_t>();
+            default: return rotated<uint16_t>();
+        }
+    }
+
+    CONV_INLINE T lane(int i) const { return v[i]; }
+
+    CONV_INLINE bool any_negative() const {
+        Vec bits = {(V)(v < 0)};
+#pragma GCC unroll 4
+        for (int bytes = VECTOR_BYTES / 2; bytes >= 8; bytes /= 2)
+            bits.v = (V)((Bits)bits.v | (Bits)bits.swapped(bytes).v);
+        return read_raw<int64_t>(&bits);
+    }
+
+    // Writes `count` int64 items: `base` plus each lane, which holds an integer below 2**31.
+    CONV_INLINE void store_indices(int64_t* to, int64_t base, int64_t count) const {
+        auto narrow = convert<int32_t, T, N>(v);
+        constexpr int M = VECTOR_BYTES / 8;
+#pragma GCC unroll 2
+        for (int done = 0; done < N; done += M) {
+            auto part = read_raw<Raw<int32_t, M>>((const int32_t*)&narrow + done);
+            auto wide = __builtin_convertvector(part, Raw<int64_t, M>) + base;
+            if (count - done >= M) memcpy(to + done, &wide, sizeof wide);
+            else if (count > done) store_bytes((char*)(to + done), wide, (count - done) * 8);
+        }
+    }
+
+private:
+    template <class Make, int... I> static CONV_INLINE V generate(Make make, std::integer_sequence<int, I...>) {
+        return V{(T)make(I)...};
+    }
+
+    template <class Use> static CONV_INLINE void each_size(int64_t size, Use use) {
+        if (!converts || size == sizeof(T)) use(T{});
+        else if (size == 1) use(int8_t{});
+        else if (size == 2) use(int16_t{});
+        else if (size == 4) use(int32_t{});
+        else use(int64_t{});
+    }
+
+    template <class S, int Group> CONV_INLINE Vec swapped_as() const {
+        constexpr int M = VECTOR_BYTES / sizeof(S);
+        return {(V)shuffle((Raw<S, M>)v, (Raw<S, M>)v, [](int i) { return (i ^ Group) % M; })};
+    }
+
+    template <class S> CONV_INLINE Vec rotated() const {
+        auto pairs = (Raw<S, VECTOR_BYTES / sizeof(S)>)v;
+        return {(V)(pairs << 4 * sizeof(S) | pairs >> 4 * sizeof(S))};
+    }
+
+    static CONV_INLINE Floats widen(Raw<uint16_t, N> halves, int kind) {
+#if defined(__AVX2__)
+        if constexpr (own == F32)
+            if (kind == F16) return X86(cvtph_ps)((Raw<long long, N / 4>)halves);
+#endif
+        Words words = (Words)convert<int32_t, uint16_t, N>(halves);
+        return kind == F16 ? from_f16<Floats>(words) : (Floats)(words << 16);
+    }
+
+    static CONV_INLINE Raw<uint16_t, N> narrow(Floats floats, int kind) {
+#if defined(__AVX2__)
+        if constexpr (own == F32)
+            if (kind == F16) return (Raw<uint16_t, N>)X86(cvtps_ph)(floats, _MM_FROUND_TO_NEAREST_INT);
+#endif
+        Words words = kind == F16 ? to_f16<Words>(floats) : to_bf16<Words>(floats);
+        return __builtin_convertvector(words, Raw<uint16_t, N>);
+    }
+
+    template <class Items> static CONV_INLINE void store_bytes(char* to, Items items, int64_t size) {
+#if VECTOR_BYTES == 64
+        if constexpr (sizeof items == 64) {
+            if (size <= 16) return _mm_mask_storeu_epi8(to, _bzhi_u32(-1, size), _mm512_castsi512_si128((__m512i)items));
+            if (size <= 32) return _mm256_mask_storeu_epi8(to, _bzhi_u32(-1, size), _mm512_castsi512_si256((__m512i)items));
+            return _mm512_mask_storeu_epi8(to, _bzhi_u64(-1, size), (__m512i)items);
+        }
+#endif
+        if (size == sizeof items) memcpy(to, &items, sizeof items);
+        else if constexpr (sizeof items > VECTOR_BYTES) memcpy(to, &items, size);
+        else copy_short(to, (const char*)&items, size, size);
+    }
+
+    template <class Items> static CONV_INLINE void put(Items items, char* to, int64_t step, int64_t count) {
+        constexpr int size = sizeof items[0];
+        if (step == 1) return store_bytes(to, items, count * size);
+#if VECTOR_BYTES == 64
+        if constexpr (sizeof items == 64 && size >= 2)
+            if (step == 2) {
+                constexpr uint64_t even = size == 2 ? 0x3333333333333333 : size == 4 ? 0x0f0f0f0f0f0f0f0f : 0x00ff00ff00ff00ff;
+                Items low = shuffle(items, items, [](int i) { return i / 2; });
+                Items high = shuffle(items, items, [](int i) { return N / 2 + i / 2; });
+                _mm512_mask_storeu_epi8(to, _bzhi_u64(even, 2 * count * size), (__m512i)low);
+                if (2 * count > N) _mm512_mask_storeu_epi8(to + 64, _bzhi_u64(even, 2 * count * size - 64), (__m512i)high);
+                return;
+            }
+#endif
+        for (int64_t i = 0; i < count; i++) memcpy(to + i * step * size, (const char*)&items + i * size, size);
+    }
+
+    static CONV_OUTLINE void scatter_raw(V v, char* to, int kind, int64_t step, int64_t count) {
+        if constexpr (is_real) if (kind != own) {
+            if (kind == F32) return put(convert<float, T, N>(v), to, step, count);
+            if (kind == F64) return put(convert<double, T, N>(v), to, step, count);
+            if (kind > I64) return put(narrow(convert<float, T, N>(v), kind), to, step, count);
+            // Adding this leaves the nearest integer in the low bits, for any value that kernels write.
+            constexpr T shift = own == F32 ? 0x1.8p23 : 0x1.8p52;
+            using S = Signed<sizeof(T)>;
+            Bits whole = (Bits)(v + shift) - bit_cast<S>(shift);
+            return each_size(size_of(kind), [&](auto item) {
+                put(convert<Signed<sizeof item>, S, N>(whole), to, step, count);
+            });
+        }
+        put(v, to, step, count);
+    }
+};

@@ -1,0 +1,64 @@
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+
+ctypedef fused Real:
+    float
+    double
+
+ctypedef fused Bits:
+    uint8_t
+    int16_t
+    int32_t
+    int64_t
+
+ctypedef fused Work:
+    uint8_t
+    int16_t
+    int32_t
+    int64_t
+    float
+    double
+
+cdef extern from "rows/simd.h" nogil:
+    enum:
+        VECTOR_BYTES
+
+    bint rarely(bint condition)
+    void copy_short(char* to, const char* source, int64_t size, int64_t least)
+    void transpose_square[T](T* to, int64_t to_row, const T* source, int64_t source_row)
+
+    cdef cppclass Vec[T]:
+        # These are static in C++, but Cython cannot name a fused type's static method.
+        int lanes()
+        int kind()
+        Vec[T] all(T value)
+        Vec[T] ramp()
+        Vec[T] load(const void* source)
+        Vec[T] load_as(const char* source, int kind)
+        Vec[T] load_every(const char* source, int64_t step)
+        Vec[T] gather(
+            const char* source, int kind, int64_t step, int64_t count,
+            const char* begin, const char* end,
+        )
+
+        void store(void* to)
+        void store_first(char* to, int64_t count)
+        void scatter(char* to, int kind, int64_t step, int64_t count)
+        void store_indices(int64_t* to, int64_t base, int64_t count)
+
+        Vec[T] operator+(Vec[T])
+        Vec[T] operator-(Vec[T])
+        Vec[T] operator*(Vec[T])
+        Vec[T] operator/(Vec[T])
+        Vec[T] operator^(Vec[T])
+        Vec[T] operator&(Vec[T])
+        Vec[T] if_above(Vec[T] other, Vec[T] yes, Vec[T] no)
+        Vec[T] if_equal(Vec[T] other, Vec[T] yes, Vec[T] no)
+        Vec[T] if_nan(Vec[T] yes, Vec[T] no)
+        Vec[T] abs()
+        Vec[T] sqrt()
+        Vec[T] larger(Vec[T])
+        Vec[T] smaller(Vec[T])
+        Vec[T] maximum(Vec[T])
+        Vec[T] swapped(int bytes)
+        T lane(int i)
+        bint any_negative()

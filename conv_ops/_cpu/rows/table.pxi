@@ -1,0 +1,21 @@
+# One instruction set's module: every row kernel, and the table through which drivers call them.
+# In these modules `inline` always inlines, so a literal argument specialises a whole loop.
+
+from conv_ops._cpu.jobs cimport RowKernels
+from conv_ops._cpu.rows.simd cimport VECTOR_BYTES
+
+include "lanewise.pxi"
+include "sweep.pxi"
+include "runs.pxi"
+include "argmax.pxi"
+include "copy.pxi"
+
+cdef RowKernels table
+table.vector_bytes = VECTOR_BYTES
+table.sweep = sweep
+table.runs = runs
+table.argmax = argmax
+table.copy = copy
+table.transpose = transpose
+
+address = <size_t>&table

@@ -1,0 +1,360 @@
+"""Pool one axis at a time, outermost first, in tiles that stay in cache.
+
+The first pass streams whole rows of the input through vector lanes, and later ones work on the
+smaller result. The problem's channels are last.
+"""
+
+from libc.string cimport memcmp
+
+from .axis_passes cimport (
+    MOST_LADDER_TAPS, TAPS_PER_SWEEP, Pass, Segment, climb_ladder, ladder_levels, reduce_by_runs,
+    reduce_by_scans, reduce_by_segments, segment_at,
+)
+from .divisors cimport Divisors, sweep_and_divide
+from .items cimport ceil_div, size_of
+from .jobs cimport COUNT, KEEP, POWER, QUOTIENT, SLACK
+from .nest cimport Nest, nest_over, sweep_nest
+from .parallel cimport Workload, reserve, run_tasks
+from .problem cimport Axis, Range, cells_under, is_padded, most_taps, reach_of, span_of
+from .reducers cimport as_stored, fill_items
+from .tiling cimport (
+    CHANNEL, MOST_DIMS, SPATIAL, Block, Tiling, View, array_view, dense_view, fit_shared_tiles,
+    fit_tiles, image_order, offset_of, start_tiling, tile_at, view_at, volume, whole,
+)
+from .walk cimport UNSAFE_NORMS, walk_block
+
+cdef enum:
+    TILE_BYTES = 24 * 1024
+    SCAN_TILE_BYTES = 384 * 1024
+    LADDER_BYTES = 8 * 1024
+
+# How the last axis is reduced.
+cdef enum Ending:
+    # As the others are, with channels in the lanes.
+    ACROSS_CHANNELS
+    # From rows padded with the identity, with consecutive windows in the lanes.
+    PADDED_ROWS
+    RUNS
+
+cdef struct Plan:
+    const Problem* problem
+    const Reduction* how
+    const Operands* operands
+    View image, result
+    Tiling tiling
+    Ending ending
+    int levels
+    # Whether the pass before the last copies even a kernel of one cell.
+    bint stages
+    # Sizes, then offsets in the scratch.
+    i64 buffer_size, level_size, scratch_size
+    i64[2] buffers
+    i64 padded, spare, sums, ladder, run_table, row_divisors, lane_divisors
+
+# What a thread keeps between tiles.
+cdef struct State:
+    Divisors divisors
+    i64[3] padding
+    i64[2] run_windows
+
+
+cdef inline bint scans(const Axis* axis) noexcept nogil:
+    return not axis.adaptive and axis.windows >= 4 and most_taps(axis) >= 4 * axis.stride + 6
+
+
+cdef Ending ending_for(const Problem* problem) noexcept nogil:
+    cdef const Axis* axis = &problem.axes[problem.rank - 1]
+    cdef bint compact = not axis.adaptive and reach_of(axis, axis.windows) <= 3 * axis.size + 64
+    if problem.channels > 1:
+        return PADDED_ROWS if compact and axis.stride == 1 and problem.channels < 16 else ACROSS_CHANNELS
+    if not compact or (axis.windows < 4 and axis.kernel > 4):
+        return RUNS
+    return RUNS if axis.stride > 4 and 8 <= axis.kernel < 8 * axis.stride else PADDED_ROWS
+
+
+cdef i64 longest_chain(const Problem* problem) noexcept nogil:
+    """Bound the additions in a row that any result goes through."""
+    cdef i64 longest = 0, taps
+    cdef int axis
+    for axis in range(problem.rank):
+        taps = most_taps(&problem.axes[axis])
+        if axis == problem.rank - 1 and problem.channels == 1:
+            taps //= 1024
+        elif not scans(&problem.axes[axis]):
+            taps //= TAPS_PER_SWEEP
+        longest = max(longest, taps)
+    return longest
+
+
+cdef void finish(
+    const Plan* plan, State* state, Sweep job, const Block* windows, const View* src, char* sums
+) noexcept nogil:
+    """Run the last sweep of some windows: into the result, or undivided into `sums`."""
+    cdef int dims = plan.tiling.order.dims
+    cdef View dst = plan.result
+    cdef Nest nest
+    if sums != NULL:
+        dst = dense_view(sums, &plan.tiling.order, plan.tiling.step, size_of(job.work))
+    else:
+        job.dst_kind, job.root = as_stored(plan.problem.result_kind, job.work), plan.how.root
+    dst.data += offset_of(&dst, windows.start, dims)
+    if plan.how.divides:
+        sweep_and_divide(plan.problem, &state.divisors, job, windows, &dst, src)
+    else:
+        nest_over(&nest, &dst, src, windows.count, dims, -1)
+        sweep_nest(&nest, &job)
+
+
+cdef void end_with_padded_rows(
+    const Plan* plan, char* scratch, const Pass* step, const Block* tile, char* sums
+) noexcept nogil:
+    cdef i64[MOST_LADDER_TAPS] offsets
+    cdef i64 index, cell_stride = step.src.strides[step.dim]
+    cdef i64 row_size = reach_of(step.axis, step.count) * cell_stride
+    cdef Sweep job = step.job
+    cdef View rows = step.src
+    cdef Block part = tile[0]
+    cdef Tiling parts
+    cdef int dim
+    job.offsets = offsets
+    rows.strides[step.dim] *= step.axis.stride if step.count > 1 else 1
+    if not plan.levels:
+        job.taps = step.axis.kernel
+        for index in range(job.taps):
+            offsets[index] = index * step.axis.dilation * cell_stride
+        finish(plan, <State*>scratch, job, tile, &rows, sums)
+        return
+    start_tiling(&parts, plan.tiling.order, tile.count)
+    parts.least[step.dim], parts.least[CHANNEL] = step.count, tile.count[CHANNEL]
+    fit_tiles(&parts, <double>LADDER_BYTES / row_size * step.count * tile.count[CHANNEL])
+    for index in range(parts.tiles):
+        part = tile_at(&parts, index)
+        rows.data = step.src.data + offset_of(&step.src, part.start, step.dims)
+        job.taps = climb_ladder(
+            step.axis, step.job, &rows,
+            row_size * (volume(part.count, step.dim) // part.count[CHANNEL]), cell_stride,
+            scratch + plan.ladder, plan.level_size, offsets,
+        )
+        for dim in range(step.dims):
+            part.start[dim] += tile.start[dim]
+        finish(plan, <State*>scratch, job, &part, &rows, sums)
+
+
+cdef void end_across_channels(
+    const Plan* plan, State* state, const Pass* step, const Block* tile, char* sums
+) noexcept nogil:
+    cdef i64[TAPS_PER_SWEEP] offsets
+    cdef i64 tap, stop = step.start + step.count, cell_stride = step.src.strides[step.dim]
+    cdef Sweep job = step.job
+    cdef View rows = step.src
+    cdef Block part = tile[0]
+    cdef Segment segment
+    for tap in range(most_taps(step.axis)):
+        offsets[tap] = tap * step.axis.dilation * cell_stride
+    job.offsets = offsets
+    while part.start[step.dim] < stop:
+        segment = segment_at(step.axis, part.start[step.dim], stop)
+        part.count[step.dim], job.taps = segment.windows, segment.taps
+        rows.data = step.src.data + (segment.first - step.origin) * cell_stride
+        rows.strides[step.dim] = cell_stride * (step.axis.stride if segment.windows > 1 else 1)
+        finish(plan, state, job, &part, &rows, sums)
+        part.start[step.dim] += segment.windows
+
+
+cdef View buffer_view(const Plan* plan, char* scratch, i64 offset, const i64* counts) noexcept nogil:
+    cdef View view = dense_view(scratch + offset, &plan.tiling.order, counts, size_of(plan.how.job.work))
+    view.begin, view.end = scratch, scratch + plan.scratch_size
+    return view
+
+
+cdef View padded_rows(
+    const Plan* plan, char* scratch, const Sweep* job, const Block* tile, const Block* cells
+) noexcept nogil:
+    """Return rows whose padding holds the identity. The view starts at their first data."""
+    cdef int last = plan.tiling.order.dims - 1
+    cdef const Axis* axis = &plan.problem.axes[last - SPATIAL]
+    cdef State* state = <State*>scratch
+    cdef Block extent = cells[0]
+    cdef i64[3] padding
+    extent.count[last] = reach_of(axis, tile.count[last])
+    padding[0] = cells.start[last] - (tile.start[last] * axis.stride - axis.before)
+    padding[1], padding[2] = cells.count[last], extent.count[last]
+    if padding[1] < padding[2] and memcmp(padding, state.padding, sizeof(padding)):
+        fill_items(scratch + plan.padded, plan.buffer_size, job.identity.bytes, size_of(job.work))
+    state.padding = padding
+    cdef View view = buffer_view(plan, scratch, plan.padded, extent.count)
+    view.data += padding[0] * view.strides[last]
+    return view
+
+
+cdef void reduce_axis(const Plan* plan, char* scratch, Pass* step) noexcept nogil:
+    """Reduce into `step.dst`, which then becomes the source."""
+    cdef State* state = <State*>scratch
+    cdef bint stale = state.run_windows[0] != step.start or state.run_windows[1] != step.count
+    if step.dim == step.dims - 1 and plan.ending == RUNS:
+        reduce_by_runs(step, <i64*>(scratch + plan.run_table), stale)
+        state.run_windows[0], state.run_windows[1] = step.start, step.count
+    elif scans(step.axis):
+        reduce_by_scans(step, scratch + plan.spare)
+    else:
+        reduce_by_segments(step)
+    step.src, step.job = step.dst, plan.how.job
+
+
+cdef void reduce_tile(
+    const Plan* plan, char* scratch, const Block* tile, const Sweep* reading, char* sums
+) noexcept nogil:
+    cdef int dim, last = plan.tiling.order.dims - 1, turn = 0
+    cdef Block cells = tile[0]
+    cdef Range under
+    cdef Pass step
+    for dim in range(SPATIAL, last + 1):
+        under = cells_under(&plan.problem.axes[dim - SPATIAL], tile.start[dim], tile.count[dim])
+        cells.start[dim], cells.count[dim] = under.start, under.stop - under.start
+    step.dims, step.counts, step.job = last + 1, cells.count, reading[0]
+    step.src = view_at(&plan.image, cells.start, last + 1)
+    for dim in range(SPATIAL, last + 1):
+        step.axis = &plan.problem.axes[dim - SPATIAL]
+        step.dim, step.origin = dim, cells.start[dim]
+        step.start, step.count = tile.start[dim], tile.count[dim]
+        cells.count[dim] = step.count
+        if dim == last and plan.ending == PADDED_ROWS:
+            step.src.data += (
+                step.start * step.axis.stride - step.axis.before - step.origin
+            ) * step.src.strides[dim]
+            end_with_padded_rows(plan, scratch, &step, tile, sums)
+            return
+        if dim == last and plan.ending == ACROSS_CHANNELS and not scans(step.axis):
+            if most_taps(step.axis) <= TAPS_PER_SWEEP:
+                end_across_channels(plan, <State*>scratch, &step, tile, sums)
+                return
+        if dim == last - 1 and plan.stages:
+            step.dst = padded_rows(plan, scratch, reading, tile, &cells)
+        elif dim < last and picks_cells(step.axis):
+            step.src.strides[dim] *= step.axis.stride if step.count > 1 else 1
+            continue
+        else:
+            step.dst, turn = buffer_view(plan, scratch, plan.buffers[turn], cells.count), 1 - turn
+        reduce_axis(plan, scratch, &step)
+    finish(plan, <State*>scratch, step.job, tile, &step.src, sums)
+
+
+cdef inline bint picks_cells(const Axis* axis) noexcept nogil:
+    """Whether each window is one cell, so that a view can stand in for a pass."""
+    return axis.kernel == 1 and not axis.adaptive and not is_padded(axis)
+
+
+cdef void average_numbers(const Plan* plan, char* scratch, const Block* tile) noexcept nogil:
+    """Divide each window's sum of numbers by its count of them."""
+    cdef Sweep job = plan.how.reading
+    cdef View sums = buffer_view(plan, scratch, plan.sums, plan.tiling.step)
+    cdef char* origin = sums.data - offset_of(&sums, tile.start, plan.tiling.order.dims)
+    cdef i64[2] offsets
+    offsets[0], offsets[1] = 0, plan.buffer_size
+    reduce_tile(plan, scratch, tile, &job, origin)
+    job.transform = COUNT
+    reduce_tile(plan, scratch, tile, &job, origin + plan.buffer_size)
+    job = plan.how.job
+    job.op, job.taps, job.offsets = QUOTIENT, 2, offsets
+    finish(plan, <State*>scratch, job, tile, &sums, NULL)
+
+
+cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
+    cdef const Plan* plan = <const Plan*>shared
+    cdef Block tile = tile_at(&plan.tiling, index)
+    cdef State* state = <State*>scratch
+    state.divisors.rows = <double*>(scratch + plan.row_divisors)
+    state.divisors.lanes = scratch + plan.lane_divisors
+    if plan.how.divides_by_count:
+        average_numbers(plan, scratch, &tile)
+    else:
+        reduce_tile(plan, scratch, &tile, &plan.how.reading, NULL)
+    if plan.how.rescues:
+        walk_block(plan.problem, plan.operands, &tile, UNSAFE_NORMS)
+
+
+cdef double choose_tiles(Plan* plan) noexcept nogil:
+    """Cut the windows so that what the first pass leaves fits the cache, and return the cost."""
+    cdef const Problem* problem = plan.problem
+    cdef Tiling* tiling = &plan.tiling
+    cdef Block windows = whole(problem, True)
+    cdef int dim, last = SPATIAL + problem.rank - 1
+    cdef double budget = TILE_BYTES
+    cdef double cost = (plan.image.end - plan.image.begin) + (plan.result.end - plan.result.begin)
+    cdef bint shrunk = False
+    cdef const Axis* axis
+    start_tiling(tiling, image_order(problem), windows.count)
+    tiling.least[CHANNEL] = 64
+    for dim in range(SPATIAL, last + 1):
+        axis = &problem.axes[dim - SPATIAL]
+        cost *= 1 + min(most_taps(axis) / <double>axis.stride - 1, 8.0) / 8 * (axis.kernel > axis.stride)
+        if scans(axis) and (dim < last or plan.ending == ACROSS_CHANNELS):
+            budget, tiling.least[dim] = SCAN_TILE_BYTES, ceil_div(span_of(axis), axis.stride)
+        if shrunk or (dim == last and plan.stages):
+            tiling.scale[dim] = ceil_div(axis.size, axis.windows) if axis.adaptive else axis.stride
+            tiling.halo[dim] = 0 if axis.adaptive else min(span_of(axis), axis.size) - axis.stride
+            if tiling.halo[dim] > 0:
+                tiling.least[dim] = max(tiling.least[dim], 4 * (tiling.halo[dim] // axis.stride))
+        shrunk |= not picks_cells(axis)
+    if plan.how.reading.transform == POWER:
+        cost *= 20
+    fit_shared_tiles(tiling, budget / size_of(plan.how.job.work), cost)
+    return cost
+
+
+cdef void lay_out_scratch(Plan* plan) noexcept nogil:
+    cdef const Problem* problem = plan.problem
+    cdef const i64* step = plan.tiling.step
+    cdef int dim, last = SPATIAL + problem.rank - 1
+    cdef i64 size = size_of(plan.how.job.work), total = 0, row
+    cdef i64[MOST_DIMS] extent
+    cdef const Axis* axis
+    cdef bint shrunk = False
+    for dim in range(last + 1):
+        extent[dim] = step[dim]
+        if dim >= SPATIAL:
+            axis = &problem.axes[dim - SPATIAL]
+            if dim == last and plan.stages:
+                extent[dim] = reach_of(axis, step[dim])
+            elif shrunk:
+                row = step[dim] * most_taps(axis) if axis.adaptive else reach_of(axis, step[dim])
+                extent[dim] = max(min(row, axis.size), step[dim])
+            shrunk |= not picks_cells(axis)
+    plan.buffer_size = volume(extent, last + 1) * size
+    row = extent[last] * extent[CHANNEL] * size
+    plan.level_size = (min(max(row, <i64>LADDER_BYTES), plan.buffer_size) + 63) & ~63
+    reserve(&total, sizeof(State))
+    plan.buffers[0] = reserve(&total, plan.buffer_size)
+    plan.buffers[1] = reserve(&total, plan.buffer_size)
+    plan.padded = reserve(&total, plan.buffer_size * plan.stages)
+    plan.ladder = reserve(&total, plan.level_size * plan.levels)
+    plan.spare = reserve(&total, plan.buffer_size)
+    plan.sums = reserve(&total, 2 * plan.buffer_size * plan.how.divides_by_count)
+    plan.run_table = reserve(&total, 16 * step[last] * (plan.ending == RUNS))
+    plan.row_divisors = reserve(&total, 8 * volume(step + SPATIAL, problem.rank) * plan.how.divides)
+    plan.lane_divisors = reserve(&total, size * step[last] * step[CHANNEL] * plan.how.divides)
+    reserve(&total, SLACK)
+    plan.scratch_size = total
+
+
+cdef Status reduce_separably(
+    const Problem* problem, const Reduction* how, Operands* operands
+) noexcept nogil:
+    """The problem has at least two axes, so that there is a pass to pad the last one."""
+    cdef const Axis* last = &problem.axes[problem.rank - 1]
+    cdef Plan plan
+    plan.problem, plan.how, plan.operands = problem, how, operands
+    plan.image = array_view(problem, operands.first, False, size_of(problem.kind))
+    plan.result = array_view(problem, operands.result, True, size_of(problem.result_kind))
+    plan.ending = ending_for(problem)
+    plan.levels = ladder_levels(last.kernel) if plan.ending == PADDED_ROWS else 0
+    plan.stages = plan.ending == PADDED_ROWS and (
+        is_padded(last) or plan.levels or how.reading.src_kind != how.job.work
+        or how.reading.transform != KEEP or how.reading.zero_nans
+    )
+    cdef double cost = choose_tiles(&plan)
+    lay_out_scratch(&plan)
+    return run_tasks(Workload(
+        pool_tile, &plan, plan.tiling.tiles, plan.scratch_size, sizeof(State), cost,
+        problem.interruptible,
+    ))

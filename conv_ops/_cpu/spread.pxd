@@ -1,0 +1,6 @@
+from .parallel cimport Status
+from .problem cimport Operands, Problem
+
+
+cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil
+cdef Status avg_pool_backward(const Problem* problem, Operands* operands) noexcept nogil

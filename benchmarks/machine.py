@@ -10,13 +10,14 @@ import threadpoolctl
 import torch
 
 import conv_ops as co
+from conv_ops._cpu import isa
 
 _PEERS = "numpy torch onnxruntime opencv-python-headless scipy scikit-image jax dask".split()
 
 
 def threads() -> int:
     """The threads that each contender may use."""
-    return torch.get_num_threads()
+    return co.get_num_threads()
 
 
 def cores() -> int:
@@ -28,6 +29,7 @@ def use_threads(count: int) -> None:
     """Hold every library to `count` threads. JAX reads its setting once, on first use."""
     os.environ["PJRT_NPROC"] = str(count)
     threadpoolctl.threadpool_limits(count)
+    co.set_num_threads(count)
     torch.set_num_threads(count)
     cv2.setNumThreads(count)
 
@@ -37,9 +39,9 @@ def describe() -> dict[str, str]:
     return {
         "Processor": f"{_processor()}, {cores()} logical cores",
         "Threads": str(threads()),
-        "Instruction set": os.environ.get("CONV_OPS_ISA", "default"),
+        "Instruction set": isa.active(),
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
-        "conv_ops": co.__version__,
+        "conv_ops": f"{co.__version__}, backend {os.environ.get('CONV_OPS_BACKEND') or 'default'}",
         "Peers": ", ".join(f"{name} {version(name)}" for name in _PEERS),
     }
 

@@ -16,15 +16,12 @@ from .case import Contender
 from .problem import Problem
 
 _CACHE_LINE = 64
-_THREADS_ALWAYS_PAY = 4 << 20  # Bytes. Below this, one thread is tried as well.
 
 
 def floor(reads: Sequence[np.ndarray], writes: Sequence[np.ndarray]) -> list[Contender]:
     """Contenders that read the dense arrays `reads`, and fill new arrays as large as `writes`."""
     sizes = [array.nbytes for array in writes]
-    counts = {machine.threads()}
-    if sum(sizes) + sum(array.nbytes for array in reads) < _THREADS_ALWAYS_PAY:
-        counts.add(1)
+    counts = {1, machine.threads()}  # Threads do not pay on small work, or on shared cores.
     return [Contender("floor", _Touch(reads, sizes, count).run) for count in sorted(counts)]
 
 

@@ -21,11 +21,9 @@ def tolerance(case: Case, expected: np.ndarray, number: int = 0) -> Any:
         return None
     limits = float_limits(expected.dtype)
     accumulator = min(float(limits.eps), float(np.finfo(np.float32).eps))
-    p = case.options.get("p", 2) if case.function.startswith("lp") else 1
-    growth = 1 if p == np.inf else max(p, 1 / p)
     last_place = float(limits.eps) * np.abs(_wide(expected)) + float(limits.smallest_subnormal)
     summed = np.abs(_on_magnitudes(case)[number])
-    return _finite(_ROUNDINGS * growth * accumulator * summed) + _finite(last_place)
+    return _finite(_roundings(case) * accumulator * summed) + _finite(last_place)
 
 
 def mismatch(actual: Any, expected: np.ndarray, allowed: Any, bitwise: bool = False) -> str | None:
@@ -45,6 +43,15 @@ def mismatch(actual: Any, expected: np.ndarray, allowed: Any, bitwise: bool = Fa
         f"{wrong.sum()} of {wrong.size} cells are wrong; at {first} of {wrong.shape} got "
         f"{actual[first]!r}, expected {expected[first]!r} {margin}"
     )
+
+
+def _roundings(case: Case) -> float:
+    p = case.options.get("p", 2) if case.function.startswith("lp") else 1
+    if p in (1, np.inf):
+        return _ROUNDINGS
+    # A root multiplies the rounding of its exponent, 1 / p, by the logarithm of its result.
+    largest = _finite(_size(case.arguments[-2].array())).max(initial=0) or 1
+    return (_ROUNDINGS + (0 if p == 2 else abs(np.log(largest)))) * max(p, 1 / p)
 
 
 def _on_magnitudes(case: Case) -> tuple[np.ndarray, ...]:

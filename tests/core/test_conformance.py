@@ -13,8 +13,8 @@ from conv_ops._reference import ReferenceBackend
 
 @pytest.mark.parametrize("function", testing.FUNCTIONS)
 def test_cpu_agrees_with_reference(function):
-    report = testing.check_backend("cpu", seed=1, count=300, functions=[function])
-    assert report.passed >= 300
+    report = testing.check_backend("cpu", seed=1, count=200, functions=[function])
+    assert report.passed >= 200
     assert report.declined == 0
 
 

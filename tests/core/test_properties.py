@@ -127,6 +127,13 @@ def test_a_window_far_larger_than_the_data_costs_no_more(backend):
     ]
 
 
+@pytest.mark.parametrize("far", [2**24, 2**30, 2**32 + 1, 2**58])
+def test_an_empty_window_far_past_the_data_has_no_index(far, backend):
+    geometry = {"stride": (far, 1), "padding": ((0, far), 0), "backend": backend}
+    values, indices = co.min_pool(np.uint8([[3, 1, 2]]), (1, 2), return_indices=True, **geometry)
+    assert (values.tolist(), indices.tolist()) == ([[1, 1], [255, 255]], [[1, 1], [-1, -1]])
+
+
 def test_lp_does_not_overflow_when_its_result_fits(backend):
     assert_allclose(co.lp_pool([3e300, 4e300], 2, backend=backend), 5e300)
     assert_allclose(co.lp_pool(np.float32([3, 4]), 2, p=500, backend=backend), 4)

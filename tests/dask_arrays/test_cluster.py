@@ -36,7 +36,8 @@ def test_halos_and_shuffles_between_processes_on_loopback():
         )
 
     x = np.ma.masked_equal(np.random.default_rng(0).integers(9, size=(40, 50)), 0)
-    with runpy.run_path(str(EXAMPLE))["cluster"]("1GiB") as cluster, Client(cluster):
+    with runpy.run_path(str(EXAMPLE))["cluster"]("1GiB") as cluster, Client(cluster) as client:
+        assert set(client.run(co.get_num_threads).values()) == {1}
         found = dask.compute(*calls(da.from_array(x, 17, asarray=False)))
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         assert {one.laddr.ip for p in processes for one in p.net_connections()} == {"127.0.0.1"}

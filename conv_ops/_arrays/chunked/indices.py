@@ -16,20 +16,28 @@ def coordinates(indices: Any, sizes: Sequence[int]) -> list[Any]:
     found = []
     for size in sizes[:0:-1]:
         outer = indices // max(size, 1)
-        found.append(indices - outer * max(size, 1))
+        found.append(outer * -max(size, 1))
+        found[-1] += indices
         indices = outer
     return [indices, *reversed(found)]
 
 
 def in_plane(job: Job, indices: Any, cells: Sequence[Any]) -> Any:
     """Translate indices into a block, which holds a range or an array of `cells` on each axis."""
-    flat, local = 0, coordinates(indices, [len(held) for held in cells])
+    # All in place, `indices` included: fresh arrays would cost more than the pool did.
+    empty, flat = indices < 0, None
+    local = coordinates(indices, [len(held) for held in cells])
     for coordinate, held, size in zip(local, cells, job.request.window.size, strict=True):
         if isinstance(held, range):
-            flat = flat * size + (coordinate + held.start)
+            coordinate += held.start
         else:
-            flat = flat * size + np.asarray(held, like=indices)[coordinate]
-    return np.where(indices < 0, indices, flat)
+            coordinate = np.asarray(held, like=indices)[coordinate]
+        if flat is not None:
+            flat *= size
+            coordinate += flat
+        flat = coordinate
+    np.copyto(coordinate, -1, where=empty)
+    return coordinate
 
 
 def refuse_outside(job: Job, indices: Any, allowed: Any) -> None:

@@ -20,8 +20,6 @@ class Job(NamedTuple):
     #: The batch and channel axes of this task's chunks.
     frame: Frame
     backend: str | None
-    #: How many tasks the call has.
-    tasks: int
 
     @property
     def request(self) -> Request:

@@ -46,7 +46,7 @@ def build(grid: Grid, backend: str | None) -> list[Any]:
     most = max(len(source_places), math.prod(counts))
 
     def job_at(planes: tuple[tuple[Name, int], ...]) -> Job:
-        return Job(grid.steps, grid.frame(lengths_at(edges, dict(planes))), backend, most)
+        return Job(grid.steps, grid.frame(lengths_at(edges, dict(planes))), backend)
 
     def inbox(planes: Any, width: int, group: int, residue: int) -> list[Any]:
         """The records for chunks `group * width` on, from sources `residue` modulo `width`."""
@@ -64,14 +64,14 @@ def build(grid: Grid, backend: str | None) -> list[Any]:
         frame = job_at(planes).frame
         cells = math.prod((*frame.batch, *frame.channel, *longest))
         received = inbox(planes, width, group, residue)
-        return graph.add("split", _split, cells * width // _RADIX, *received)
+        return graph.add("split", _split, cells * width * group, cells * width // _RADIX, *received)
 
     def task_at(place: dict[Name, int]) -> tuple[Any, ...]:
         planes = tuple((name, place[name]) for name in grid.leading)
         number = int(np.ravel_multi_index([place[name] for name in grid.spatial], counts))
         lengths = lengths_at(edges, place)
         sizes = [lengths[name] for name in grid.spatial]
-        return _place, job_at(planes), longest, sizes, *inbox(planes, 1, number, 0)
+        return _place, job_at(planes), number, longest, sizes, *inbox(planes, 1, number, 0)
 
     return graph.results(edges, task_at)
 
@@ -86,7 +86,7 @@ def _records(
     chunk, local, windows = 0, [], []
     for number, coordinate in enumerate(coordinates(np.maximum(indices, 0), window.size)):
         starts = np.asarray(cuts[number][:-1], like=indices)
-        place = np.searchsorted(starts, coordinate, side="right") - 1
+        place = _sorted_into(starts, coordinate)
         chunk = chunk * len(starts) + place
         local.append(coordinate - starts[place])
         length = indices.shape[job.first_axis(indices) + number]
@@ -95,7 +95,23 @@ def _records(
     cells = math.prod(block_shape(job, indices, longest))
     targets = chunk * cells + flat_positions(job, indices, local, longest)
     ranks = flat_positions(job, indices, windows, window.windows)
-    return _Records(targets[used], ranks[used], values[used])
+    return _where(used.ravel(), _Records(targets.ravel(), ranks.ravel(), values.ravel()))
+
+
+def _sorted_into(starts: Any, values: Any) -> Any:
+    """Return the last of `starts` at or below each value: one number, if that serves them all."""
+    if values.size:
+        ends = np.searchsorted(starts, np.stack([values.min(), values.max()]), side="right")
+        if ends[0] == ends[1]:
+            return ends[0] - 1
+    return np.searchsorted(starts, values, side="right") - 1
+
+
+def _where(chosen: Any, records: _Records) -> _Records:
+    if chosen.all():
+        return records
+    places = np.flatnonzero(chosen)
+    return _Records(*(field[places] for field in records))
 
 
 def _joined(parts: Sequence[_Records]) -> _Records:
@@ -103,15 +119,17 @@ def _joined(parts: Sequence[_Records]) -> _Records:
     return filled[0] if len(filled) == 1 else _Records(*map(join, zip(*filled, strict=True)))
 
 
-def _split(span: int, *parts: _Records) -> list[_Records]:
-    """Sort records into the runs of `span` targets that share a higher digit."""
+def _split(first: int, span: int, *parts: _Records) -> list[_Records]:
+    """Sort records into runs of `span` targets, from target `first`."""
     records = _joined(parts)
-    digits = records.targets // max(span, 1) % _RADIX
-    chosen = (digits == digit for digit in range(_RADIX))
-    return [records if one.all() else _Records(*(a[one] for a in records)) for one in chosen]
+    starts = np.asarray([first + span * digit for digit in range(_RADIX)], like=records.targets)
+    digits = _sorted_into(starts, records.targets)
+    return [_where(digits == digit, records) for digit in range(_RADIX)]
 
 
-def _place(job: Job, longest: Sequence[int], sizes: Sequence[int], *parts: _Records) -> Any:
+def _place(
+    job: Job, number: int, longest: Sequence[int], sizes: Sequence[int], *parts: _Records
+) -> Any:
     """Unpool the records that reached a chunk, as one long signal."""
     records, frame = _joined(parts), job.frame
     shape = frame.shape_of(job.over(adaptive_window(longest, longest).axes), "image")
@@ -119,7 +137,9 @@ def _place(job: Job, longest: Sequence[int], sizes: Sequence[int], *parts: _Reco
     if order.size:
         signal = job._replace(frame=Frame((), (1,), (), False))
         request = signal.over(adaptive_window([cells], [order.size]).axes, channels_last=False)
-        (flat,) = signal.run([request], records.values[order], records.targets[order] % cells)
+        (flat,) = signal.run(
+            [request], records.values[order], records.targets[order] - number * cells
+        )
     else:
         zeros = np.zeros(cells, job.request.result_dtype, like=records.values)
         flat = masked_like([records.values], zeros)

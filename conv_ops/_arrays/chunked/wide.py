@@ -61,7 +61,7 @@ def build(grid: Grid, backend: str | None) -> list[Any]:
     names = axis_names(request, "image", x.ndim)
 
     def task_at(place: dict[Name, int]) -> tuple[Any, ...]:
-        job = Job(grid.steps, grid.frame(lengths_at(edges, place)), backend, x.npartitions)
+        job = Job(grid.steps, grid.frame(lengths_at(edges, place)), backend)
         shares = []
         for parts in itertools.product(*(routes[name][place[name]] for name in names)):
             cells = [

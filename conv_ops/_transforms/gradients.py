@@ -14,7 +14,17 @@ from .. import _dtypes as dtypes
 from .._request import Request
 from . import linear
 from .framework import Framework
-from .linear import Linear, adjoint_of, casting, diagonal, keeping, running, scaling, widened
+from .linear import (
+    Linear,
+    adjoint_of,
+    casting,
+    diagonal,
+    keeping,
+    running,
+    scaling,
+    spreading,
+    widened,
+)
 from .memo import per_request
 
 _EXTREMES = ("max_pool", "min_pool")
@@ -117,7 +127,7 @@ def _convolution(point: Point, slot: int) -> Chain:
     request = point.request
     if request.inputs[slot].role != "bias":
         return _linear(point, slot)
-    return [linear.spreading(point.ops, request, request.outputs[0].role, "c", _wide(request))]
+    return [spreading(point.ops, widened(request), request.outputs[0].role, "c")]
 
 
 def _extreme(point: Point, slot: int) -> Chain:
@@ -187,17 +197,14 @@ def _merge(point: Point, slot: int) -> Chain:
         return [keeping(ops, wins), fold, _dividing(ops, fold.forward(wins))]
     plane = linear.real(total).replace(batch=1, channels=1)
     weights = arrays[1] if request.weights else ops.ones(request.window.kernel, plane.dtype)
-    spread = linear.spreading(ops, plane, "columns", "k", plane.dtype).forward(weights)
+    spread = spreading(ops, plane, "columns", "k").forward(weights)
     mean = [fold, _dividing(ops, ops.run(plane, spread)[0])]
     if slot == 0:
         return [scaling(spread), *mean] if request.weights else mean
-    deviations = cols - fold.adjoint(ops.run(wide, *arrays)[0])
     # Padding takes no part in the mean, whatever the columns hold there.
-    is_data = ops.run(
-        plane.replace(operation="im2col"), ops.ones(plane.outputs[0].shape, plane.dtype)
-    )
-    spreading = linear.spreading(ops, request, "columns", "k", plane.dtype)
-    return [spreading, scaling(ops.xp.where(is_data[0] != 0, deviations, 0)), *mean]
+    is_data = running(ops, plane).adjoint(ops.ones(plane.outputs[0].shape, plane.dtype)) != 0
+    deviations = ops.xp.where(is_data, cols - fold.adjoint(ops.run(wide, *arrays)[0]), 0)
+    return [spreading(ops, linear.real(total), "columns", "k"), scaling(deviations), *mean]
 
 
 def _dividing(ops: Framework, counts: Any) -> Linear:
@@ -205,10 +212,6 @@ def _dividing(ops: Framework, counts: Any) -> Linear:
     empty = counts == 0
     divisor = ops.xp.where(empty, 1, counts)
     return diagonal(lambda array: ops.xp.where(empty, 0, array / divisor))
-
-
-def _wide(request: Request) -> np.dtype:
-    return widened(request).dtype
 
 
 _RULES: dict[str, Callable[[Point, int], Chain]] = {

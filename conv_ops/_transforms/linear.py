@@ -69,7 +69,7 @@ def casting(ops: Framework, source: np.dtype, target: np.dtype) -> Linear:
     return Linear(lambda array: ops.astype(array, target), lambda array: ops.astype(array, source))
 
 
-def spreading(ops: Framework, request: Request, role: str, group: str, dtype: np.dtype) -> Linear:
+def spreading(ops: Framework, request: Request, role: str, group: str) -> Linear:
     """Return the map that repeats one `group` of axes over all the others of an operand."""
     groups = request.groups_of(role)
     axes = [(name == group, size) for name, sizes in groups.items() for size in sizes]
@@ -77,7 +77,7 @@ def spreading(ops: Framework, request: Request, role: str, group: str, dtype: np
     others = tuple(number for number, (own, _) in enumerate(axes) if not own)
     return Linear(
         lambda array: ops.xp.broadcast_to(array.reshape(aligned), [size for _, size in axes]),
-        lambda array: ops.astype(array, dtype).sum(others),
+        lambda array: ops.astype(array, request.dtype).sum(others),
     )
 
 
@@ -111,7 +111,9 @@ def divisors(ops: Framework, request: Request) -> Any:
     if request.window.adaptive:
         return ops.ones((), np.dtype(np.float32))
     if request.divisor == "padded":
-        axes = tuple(a._replace(size=a.size + a.before + a.after, before=0, after=0) for a in axes)
+        axes = tuple(
+            a._replace(size=max(a.size + a.before + a.after, 0), before=0, after=0) for a in axes
+        )
     count = real(widened(request)).related("sum_pool", window=Window(axes), batch=1, channels=1)
     return ops.run(count, ops.ones(count.inputs[0].shape, count.dtype))[0]
 

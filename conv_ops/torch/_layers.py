@@ -33,7 +33,7 @@ class _Accelerated:
         return drop_in(self.function, input, *[getattr(self, name) for name in self.settings])
 
 
-@fx.wrap  # type: ignore[untyped-decorator]
+@fx.wrap
 def drop_in(name: str, *arguments: Any) -> Any:
     """Call a function by name, as one node under `torch.fx`, like the layer that it stands for."""
     return getattr(_pools if "pool" in name else _patches, name)(*arguments)

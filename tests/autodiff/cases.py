@@ -109,6 +109,7 @@ CASES = [
          padding=((2, 3),)),
     case("adaptive avg backward", co.adaptive_avg_pool_backward, (3,), spatial_shape=(5,)),
     case("lp backward", co.lp_pool_backward, (1, 2, 4), SIGNAL, kernel=(2,), stride=1, p=3),
+    case("lp backward inf", co.lp_pool_backward, (2,), (5,), kernel=2, p=math.inf),
     case("conv", co.conv, (2, 2, 4), (4, 1, 2), (4,), groups=2, stride=2, padding=1),
     case("conv last", co.conv, LAST, (2, 2, 2, 1), padding=1, pad_mode="edge", channels_last=True),
     case("conv complex", co.conv, SIGNAL, (2, 2, 2), (2,), data="complex"),

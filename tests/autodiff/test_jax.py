@@ -101,7 +101,7 @@ def test_no_derivative_raises(function):
 
 
 def test_eager_gradient_matches_lax():
-    x = jax.random.normal(jax.random.key(0), (2, 3, 7, 6))
+    x = jnp.asarray(np.random.default_rng(0).random((2, 3, 7, 6), np.float32))
 
     def theirs(x):
         return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 1, 3, 3), (1, 1, 2, 2), "SAME")

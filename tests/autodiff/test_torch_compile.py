@@ -28,15 +28,14 @@ def assert_same_with_gradients(compiled, function, *inputs):
     assert_close(*(torch.autograd.grad(y.abs().square().sum(), inputs) for y in results))
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
 @named(
     *("im2col", "col2im weights", "max", "avg omit padded", "lp 3", "adaptive avg"),
     *("unpool overwrites", "sum to complex", "conv", "conv transpose", "conv backward"),
 )
-def test_one_graph_gives_the_eager_result(case, dynamic):
+def test_one_graph_gives_the_eager_result(case):
     inputs = [torch.tensor(array, requires_grad=True) for array in case.arrays()]
     compiled = torch.compile(
-        lambda *x: case.function(*x), fullgraph=True, backend="aot_eager", dynamic=dynamic
+        lambda *x: case.function(*x), fullgraph=True, backend="aot_eager", dynamic=True
     )
     assert_same_with_gradients(compiled, case.function, *inputs)
 

@@ -14,6 +14,7 @@ from ..._execute import execute
 from ..._plugins import registry
 from ..._plugins.memory import HOST, Memory
 from ..._request import Operand, Request
+from ..pages import large_outputs, prefer_huge_pages
 from ..resident import device_kind
 
 _Callback = Callable[..., None]
@@ -48,8 +49,11 @@ def call_on_cpu(*arrays: Any, request: Request, backend: str | None) -> Sequence
     pairs = zip((*arrays, *results), (*request.inputs, *request.outputs), strict=True)
     if memory is not HOST or any(array.dtype != operand.dtype for array, operand in pairs):
         return _staged(_general(request, backend), results, arrays)
+    large = large_outputs(request)
 
     def callback(_: Any, outputs: Sequence[Any], *inputs: Any) -> None:
+        for number, size in large:
+            prefer_huge_pages(np.asarray(outputs[number]).ctypes.data, size)
         kernel(*map(np.asarray, (*inputs, *outputs)))
 
     return _staged(callback, results, arrays)

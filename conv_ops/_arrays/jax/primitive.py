@@ -62,7 +62,7 @@ class Jax(Framework):
         return jnp.arange(size)
 
     def take(self, array: Any, indices: Any, axis: int) -> Any:
-        return jnp.take_along_axis(array, indices, axis, mode="promise_in_bounds")
+        return jnp.take_along_axis(array, indices, axis, mode="clip")
 
 
 framework = cache(Jax)

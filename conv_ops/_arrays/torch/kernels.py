@@ -15,6 +15,7 @@ from ..._plugins import registry
 from ..._plugins.memory import HOST
 from ..._request import Operand, Request
 from ..._transforms.memo import per_request
+from ..pages import large_outputs, prefer_huge_pages
 from .views import memory_of, torch_dtype, view
 
 HostCall: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor] | None]
@@ -111,11 +112,14 @@ def host_call(
         (o.shape, o.dtype, o.dtype.alignment, (ctypes.c_char * o.nbytes).from_address)
         for o in operands
     ]
+    large = large_outputs(request)
 
     def call(tensors: Sequence[Tensor]) -> list[Tensor] | None:
         outputs, arrays = [], []
         for shape, strides, dtype in results:
             outputs.append(empty(shape, strides, dtype=dtype, device=cpu))
+        for number, size in large:
+            prefer_huge_pages(outputs[number].data_ptr(), size)
         for number, tensor in enumerate((*tensors, *outputs)):
             (shape, item, alignment, buffer_at), address = buffers[number], tensor.data_ptr()
             if address % alignment:

@@ -32,8 +32,8 @@ def compute(request: Request, tensors: Sequence[Tensor], backend: str | None) ->
     both = [*tensors, *outputs]
     if stored is not request and is_supported(stored, memory, backend):
         request, both = stored, list(map(Tensor.permute, both, _orders(request)))
-    inputs = [view(tensor.contiguous(), memory) for tensor in both[: len(tensors)]]
     with memory.scope(tensors[0]):
+        inputs = [view(tensor.contiguous(), memory) for tensor in both[: len(tensors)]]
         execute(request, inputs, memory, backend, [view(t, memory) for t in both[len(tensors) :]])
     return outputs
 

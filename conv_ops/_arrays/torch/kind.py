@@ -101,8 +101,8 @@ class TorchKind(ArrayKind):
                 target.copy_(result)
             return
         memory = memory_of(arrays[0])
-        views = tuple(view(target, memory) for target in targets)
         with memory.scope(arrays[0]):
+            views = tuple(view(target, memory) for target in targets)
             resident_kind(memory).run_into(
                 plan,
                 [view(array, memory) for array in arrays],

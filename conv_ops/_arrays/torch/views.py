@@ -11,6 +11,8 @@ from torch import Tensor
 from ..._plugins.memory import HOST, Memory
 from ..resident import device_kind
 
+_device_memories: dict[str, Memory] = {}
+
 
 @cache
 def numpy_dtype(dtype: torch.dtype) -> np.dtype:
@@ -35,8 +37,13 @@ def torch_dtype(dtype: np.dtype) -> torch.dtype:
 
 def memory_of(tensor: Tensor) -> Memory:
     """Return the memory that holds `tensor`."""
-    kind = None if tensor.is_cpu else device_kind(tensor.detach())
-    return HOST if kind is None else kind.memory
+    if tensor.is_cpu:
+        return HOST
+    # Finding a device's memory takes a view, which makes one stream wait for another.
+    if (name := tensor.device.type) not in _device_memories:
+        kind = device_kind(tensor.detach())
+        _device_memories[name] = HOST if kind is None else kind.memory
+    return _device_memories[name]
 
 
 def view(tensor: Tensor, memory: Memory) -> Any:

@@ -163,6 +163,11 @@ def test_errors():
         jax.jit(unpool)(x).block_until_ready()
 
 
+def test_a_gradient_lowers_for_cuda():
+    traced = jax.jit(jax.grad(lambda x: co.max_pool(x, 2).sum())).trace(jnp.ones(4))
+    assert traced.lower(lowering_platforms=("cuda",)).as_text().count("gpu_callback") == 2
+
+
 def test_an_empty_batch():
     x = jnp.ones((0, 2, 4, 4))
     assert co.im2col(x, 2).shape == (0, 2, 2, 2, 3, 3)

@@ -110,6 +110,16 @@ def test_compiled_code_follows_use_backend_as_it_runs(addresses):
     assert x.data_ptr() in addresses
 
 
+def test_a_backward_pass_inside_compiled_code_is_not_traced():
+    x, counter = (
+        torch.tensor([1.0, 4, 2, 3], requires_grad=True),
+        CompileCounterWithBackend("eager"),
+    )
+    loss = co.lp_pool(x, 2, p=1, nan_policy="omit").sum()
+    torch.compile(lambda: loss.backward(), backend=counter)()
+    assert (x.grad.tolist(), counter.frame_count) == ([1, 1, 1, 1], 0)
+
+
 class Pool(torch.nn.Module):
     def forward(self, x):
         return co.max_pool(x, 3, stride=2, padding=1)

@@ -116,6 +116,17 @@ class _Torch(Framework):
 _framework = cache(_Torch)
 
 
+def _not_compiled(function: Callable[..., Any]) -> Any:
+    """Keep Dynamo out of a function that torch may call from within compiled code.
+
+    `torch.compiler.disable` does the same, but takes a second to import and slows every call.
+    """
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
 class ConvOps(torch.autograd.Function):
     """Records a request. The first argument says what to run, and whether `backward` may follow."""
 
@@ -139,6 +150,7 @@ class ConvOps(torch.autograd.Function):
         return (values, *indices) if request.indices else (values,)
 
     @staticmethod
+    @_not_compiled
     def backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
         if grad is None:
             return (None,) * len(ctx.needs_input_grad)
@@ -177,6 +189,7 @@ def _call_operator(
 def _kernel(function: _Compute) -> Callable[..., Any]:
     """Give `function` the operators' signature."""
 
+    @_not_compiled
     def kernel(*arguments: Any) -> Any:
         *slots, sizes, options, backend = arguments
         request = decode(sizes, options)

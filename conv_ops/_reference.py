@@ -155,10 +155,12 @@ def _norms(magnitudes: Array, p: float) -> Array:
     largest = magnitudes.max(axis=2)
     if p == math.inf:
         return largest
-    if p < 1 / 16:
-        # These powers cannot overflow, but the root of their scaled sum could.
-        return (magnitudes**p).sum(axis=2) ** (1 / p)
-    scaled = ((magnitudes / largest[:, :, None]) ** p).sum(axis=2) ** (1 / p) * largest
+    if p < 1:
+        # A ratio could underflow before it is raised, and the whole root could overflow.
+        root = ((magnitudes**p / largest[:, :, None] ** p).sum(axis=2)) ** (0.25 / p)
+        scaled = largest * root * root * root * root
+    else:
+        scaled = ((magnitudes / largest[:, :, None]) ** p).sum(axis=2) ** (1 / p) * largest
     return np.where((largest == 0) | np.isinf(largest), largest, scaled)
 
 

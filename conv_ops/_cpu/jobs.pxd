@@ -33,6 +33,12 @@ cdef enum Transform:
     POWER
     COUNT
 
+# `head` + `tail` is the exponent to twice a double's digits, and `head` has few of them.
+cdef struct Exponent:
+    double value, head, tail
+    # The value if it is a small integer, or else 0.
+    int whole
+
 # dst = finish(op over the taps of transform(src + offsets[tap])), computed in `work`.
 cdef struct Sweep:
     Op op
@@ -46,7 +52,7 @@ cdef struct Sweep:
     # Applied to each item as it is read.
     Transform transform
     bint zero_nans
-    double power
+    const Exponent* power
     # Each tap's factor, or NULL.
     const double* weights
     # For each tap, a row of all-ones or all-zeros work items to AND it with; or NULL.
@@ -56,8 +62,8 @@ cdef struct Sweep:
     # If not NULL, the result is divided by divisors[aux], and by lane_divisors[lane] if given.
     const double* divisors
     const char* lane_divisors
-    # If not 0, the result is raised to 1 / root.
-    double root
+    # If not NULL, the result is raised to this.
+    const Exponent* root
 
 # dst[lane] = op over counts[lane] items from src + starts[lane], `src_step` apart.
 cdef struct Runs:
@@ -78,6 +84,17 @@ cdef struct Argmax:
     bint undecided
     bint omit_nan
 
+# dst = factors * sign(src) * |src| ** exponent, or 0 where src is 0, for `width` lanes in a row.
+cdef struct Slopes:
+    int dst_kind, src_kind, factor_kind
+    const char* factors
+    Exponent exponent
+    # Set if `src` or `factors`, whichever is watched, has an item other than 0 whose magnitude is
+    # not between 1 / limit and limit.
+    bint out_of_range
+    bint watches_factors
+    double limit
+
 ctypedef void (*RowKernel)(const Span* span, void* job) noexcept nogil
 
 cdef struct RowKernels:
@@ -85,6 +102,9 @@ cdef struct RowKernels:
     RowKernel sweep
     RowKernel runs
     RowKernel argmax
+    RowKernel slopes
+    # Their jobs are in order_jobs.pxd.
+    RowKernel encode, rank, histograms
     # These two take a pointer to the item size, an i64 that is 1, 2, 4 or 8.
     RowKernel copy
     RowKernel transpose

@@ -7,6 +7,8 @@ from libc.string cimport memcpy, memset
 from .argmax cimport pool_with_indices
 from .im2col cimport im2col
 from .items cimport BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, i64
+from .norm_gradient cimport lp_pool_backward
+from .order cimport order_pool
 from .parallel cimport BAD_INDEX, INTERRUPTED, NO_MEMORY, Status
 from .pool cimport pool
 from .problem cimport (
@@ -14,7 +16,7 @@ from .problem cimport (
     REDUCE_MIN, REDUCE_MODE, REDUCE_SUM, REFLECT, SYMMETRIC, VALID, WRAP, Axis, Driver, Operands,
     Problem,
 )
-from .scatter cimport lp_pool_backward, max_pool_backward, max_unpool
+from .scatter cimport max_pool_backward, max_unpool
 from .spread cimport avg_pool_backward, col2im
 
 cdef extern from *:
@@ -47,6 +49,7 @@ DRIVERS = {
     "im2col": <size_t>im2col,
     "col2im": <size_t>col2im,
     **dict.fromkeys(("max_pool", "min_pool", "sum_pool", "avg_pool", "lp_pool"), <size_t>pool),
+    **dict.fromkeys(("median_pool", "mode_pool"), <size_t>order_pool),
     "max_pool_backward": <size_t>max_pool_backward,
     "avg_pool_backward": <size_t>avg_pool_backward,
     "lp_pool_backward": <size_t>lp_pool_backward,

@@ -3,11 +3,12 @@
 from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free, malloc
 
+from .exponents cimport exponent_of, is_moderate, reciprocal_of
 from .items cimport F64, ceil_div, i64, is_real, size_of
 from .jobs cimport ABSOLUTE, MAX, POWER, SQUARE
 from .parallel cimport DONE, NO_MEMORY
 from .problem cimport (
-    FIXED, REDUCE_LP, REDUCE_MAX, REDUCE_MEAN, REDUCE_MIN, VALID, Axis, as_planes,
+    FIXED, MOST_AXES, REDUCE_LP, REDUCE_MAX, REDUCE_MEAN, REDUCE_MIN, VALID, Axis, as_planes,
     data_taps, is_padded, most_taps,
 )
 from .reducers cimport as_stored, extreme_sweep, largest_sum, sum_sweep, sum_work
@@ -83,9 +84,22 @@ cdef void set_up_norm(Reduction* how, const Problem* problem, int work) noexcept
         how.job.op = MAX
     how.reading = how.job
     how.reading.transform = SQUARE if p == 2 else ABSOLUTE if p == 1 or p == INFINITY else POWER
-    how.reading.power = p
     if how.reading.transform != ABSOLUTE:
-        how.root, how.rescues = p, p * octaves > 950
+        how.exponents[0], how.exponents[1] = exponent_of(p), reciprocal_of(p)
+        how.reading.power, how.root = &how.exponents[0], &how.exponents[1]
+        how.rescues = p * octaves > 950
+
+
+cdef void raise_cells_once(Problem* problem) noexcept nogil:
+    """Where the first pass would read each cell many times, put a pass of single cells first."""
+    cdef int axis
+    if problem.rank == MOST_AXES or most_taps(&problem.axes[0]) <= problem.axes[0].stride:
+        return
+    for axis in range(problem.rank, 0, -1):
+        problem.axes[axis] = problem.axes[axis - 1]
+    problem.axes[0], problem.rank = blocks_of(1, 1), problem.rank + 1
+    # Otherwise a view would stand in for the pass.
+    problem.axes[0].adaptive = True
 
 
 cdef bint set_up(Reduction* how, const Problem* problem, i64 chain) noexcept nogil:
@@ -93,7 +107,8 @@ cdef bint set_up(Reduction* how, const Problem* problem, i64 chain) noexcept nog
     cdef double terms = 1, divisor = fabs(problem.divisor) if problem.divisor_rule == FIXED else 1
     cdef bint averages = problem.reducer == REDUCE_MEAN
     cdef int axis, work
-    how.root, how.rescues = 0, False
+    how.root = NULL
+    how.rescues = False
     how.divides = averages and not problem.omit_nan
     how.divides_by_count = averages and problem.omit_nan
     if problem.reducer == REDUCE_MAX or problem.reducer == REDUCE_MIN:
@@ -106,6 +121,8 @@ cdef bint set_up(Reduction* how, const Problem* problem, i64 chain) noexcept nog
     work = F64 if divisor > 2.0 ** 24 else sum_work(problem, terms, chain, averages)
     how.job = how.reading = sum_sweep(work)
     if problem.reducer == REDUCE_LP:
+        if not is_moderate(problem.p):
+            return False
         set_up_norm(how, problem, work)
     how.reading.src_kind = as_stored(problem.kind, how.job.work)
     how.reading.zero_nans = problem.omit_nan
@@ -125,7 +142,8 @@ cdef Status pool_in_parts(
     cdef Operands into_parts = operands[0], from_parts = operands[0]
     cdef i64 size = problem.axes[1].size, count = ceil_div(size, part)
     parts.axes[1], parts.result_kind = blocks_of(size, part), how.job.work
-    first.divides, first.root = False, 0
+    first.divides = False
+    first.root = NULL
     total.axes[1], total.kind = blocks_of(count, count), how.job.work
     if total.divisor_rule != FIXED:
         total.divisor_rule, total.divisor = FIXED, size
@@ -151,5 +169,7 @@ cdef Status pool(const Problem* problem, Operands* operands) noexcept nogil:
             if not how.rescues and not how.divides_by_count:
                 return pool_in_parts(&simple, &how, operands, part)
     if set_up(&how, &simple, longest_chain(&simple)):
+        if how.reading.transform == POWER and not how.reading.power.whole:
+            raise_cells_once(&simple)
         return reduce_separably(&simple, &how, operands)
     return walk_everything(&simple, operands)

@@ -292,7 +292,7 @@ cdef Status max_pool_backward(const Problem* problem, Operands* operands) noexce
     return scatter(problem, operands, add_at_indices, work, 60)
 
 
-cdef Status lp_pool_backward(const Problem* problem, Operands* operands) noexcept nogil:
+cdef Status lp_backward_by_windows(const Problem* problem, Operands* operands) noexcept nogil:
     return scatter(problem, operands, share_windows, F64, 200 * taps_per_window(problem))
 
 

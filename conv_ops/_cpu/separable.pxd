@@ -1,5 +1,5 @@
 from .items cimport i64
-from .jobs cimport Sweep
+from .jobs cimport Exponent, Sweep
 from .parallel cimport Status
 from .problem cimport Operands, Problem
 
@@ -10,7 +10,9 @@ cdef struct Reduction:
     Sweep reading
     # Whether results are divided by their divisors, or by their count of numbers.
     bint divides, divides_by_count
-    double root
+    # What `reading.power` points to, and what `root` does unless it is NULL.
+    Exponent[2] exponents
+    const Exponent* root
     # Whether results at the ends of the work type's range must be computed again, with scaling.
     bint rescues
 

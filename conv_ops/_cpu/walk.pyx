@@ -137,11 +137,20 @@ cdef double norm_of(
         return top
     while True:
         for i in range(cells.length):
-            value = fabs(read_real(plane + (cells.row + i * cells.step) * pitch, problem.kind)) / top
-            if value == value:
+            value = fabs(read_real(plane + (cells.row + i * cells.step) * pitch, problem.kind))
+            # Below 1, a power cannot overflow, and a ratio that underflows may still matter.
+            if value == value and p < 1:
+                total += pow(value, p)
+            elif value == value:
+                value /= top
                 total += value * value if p == 2 else value if p == 1 else pow(value, p)
         if not next_row(cells):
-            return top * (sqrt(total) if p == 2 else total if p == 1 else pow(total, 1 / p))
+            break
+    if p >= 1:
+        return top * (sqrt(total) if p == 2 else total if p == 1 else pow(total, 1 / p))
+    # The whole root could overflow although the norm fits.
+    value = pow(total / pow(top, p), 0.25 / p)
+    return top * value * value * value * value
 
 
 cdef void walk_block(

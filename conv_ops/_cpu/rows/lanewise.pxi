@@ -1,7 +1,5 @@
 # The arithmetic that reducers apply to whole vectors.
 
-from libc.math cimport pow
-
 from conv_ops._cpu.jobs cimport (
     ABSOLUTE, COUNT, MAX, MAX_OMITTING_NAN, POWER, QUOTIENT, SQUARE, SUM, Sweep,
 )
@@ -19,15 +17,6 @@ cdef inline Vec[Work] combine(int op, Vec[Work] a, Vec[Work] b, Work zero) noexc
     return a.maximum(b)
 
 
-cdef Vec[Work] raised(Vec[Work] base, double exponent, Work zero) noexcept nogil:
-    cdef Work[64] items
-    cdef int i
-    base.store(items)
-    for i in range(base.lanes()):
-        items[i] = <Work>pow(items[i], exponent)
-    return base.load(items)
-
-
 cdef inline Vec[Work] transformed(const Sweep* job, Vec[Work] v, Work zero) noexcept nogil:
     if Work in Real:
         if job.transform == COUNT:
@@ -38,6 +27,6 @@ cdef inline Vec[Work] transformed(const Sweep* job, Vec[Work] v, Work zero) noex
             return v * v
         if job.transform == ABSOLUTE:
             return v.abs()
-        if job.transform == POWER:
-            return raised(v.abs(), job.power, zero)
+        if Work is double and job.transform == POWER:
+            return raised(v.abs(), job.power)
     return v

@@ -208,6 +208,14 @@ template <class T> struct Vec {
     CONV_INLINE Vec if_above(Vec b, Vec yes, Vec no) const { return {v > b.v ? yes.v : no.v}; }
     CONV_INLINE Vec if_equal(Vec b, Vec yes, Vec no) const { return {v == b.v ? yes.v : no.v}; }
     CONV_INLINE Vec if_nan(Vec yes, Vec no) const { return {v != v ? yes.v : no.v}; }
+    CONV_INLINE Vec plus_one_if_above(Vec a, Vec b) const { return plus_one_if(a.v > b.v); }
+    CONV_INLINE Vec plus_one_if_equal(Vec a, Vec b) const { return plus_one_if(a.v == b.v); }
+    // An integer keeps its sign, and a real's bits shift as unsigned.
+    CONV_INLINE Vec shifted_down(int bits) const {
+        if constexpr (is_real) return {(V)((Raw<std::make_unsigned_t<Signed<sizeof(T)>>, N>)v >> bits)};
+        else return {v >> bits};
+    }
+    CONV_INLINE Vec shifted_up(int bits) const { return {(V)((Bits)v << bits)}; }
     CONV_INLINE Vec abs() const { return *this ^ (*this & all(-(T)0)); }
 
     // These two give `b` if either is NaN.
@@ -259,8 +267,10 @@ template <class T> struct Vec {
 
     CONV_INLINE T lane(int i) const { return v[i]; }
 
-    CONV_INLINE bool any_negative() const {
-        Vec bits = {(V)(v < 0)};
+    CONV_INLINE bool any_negative() const { return Vec{(V)(v < 0)}.any_set(); }
+
+    CONV_INLINE bool any_set() const {
+        Vec bits = *this;
 #pragma GCC unroll 4
         for (int bytes = VECTOR_BYTES / 2; bytes >= 8; bytes /= 2)
             bits.v = (V)((Bits)bits.v | (Bits)bits.swapped(bytes).v);
@@ -281,6 +291,11 @@ template <class T> struct Vec {
     }
 
 private:
+    CONV_INLINE Vec plus_one_if(Bits holds) const {
+        if constexpr (VECTOR_BYTES == 64 || is_real) return {holds ? v + 1 : v};
+        else return {v - (V)holds};
+    }
+
     template <class Make, int... I> static CONV_INLINE V generate(Make make, std::integer_sequence<int, I...>) {
         return V{(T)make(I)...};
     }

@@ -72,8 +72,8 @@ cdef inline void write_lanes(
         else:
             v = v / (v.all(divisor) * v.load(job.lane_divisors + lane * sizeof(Work)))
     if rarely(not direct):
-        if Work in Real and job.root != 0:
-            v = v.sqrt() if job.root == 2 else raised(v, 1 / job.root, divisor)
+        if Work is double and job.root != NULL:
+            v = raised(v, job.root)
         dst += lane * span.dst_step * size_of(job.dst_kind)
         v.scatter(dst, job.dst_kind, span.dst_step, count)
     elif count == v.lanes():
@@ -93,7 +93,7 @@ cdef inline void sweep_rows(
     cdef Vec[Work] v, last
     cdef i64 block, row, lane, tap, lowest = 0, highest = 0
     cdef i64 lanes = v.lanes(), count = min(span.width, lanes), last_lane = span.width - count
-    cdef bint direct = job.dst_kind == v.kind() and span.dst_step == 1 and job.root == 0
+    cdef bint direct = job.dst_kind == v.kind() and span.dst_step == 1 and job.root == NULL
     cdef Work divisor = 1
     cdef char* dst
     cdef const char* src

@@ -4,11 +4,17 @@
 from conv_ops._cpu.jobs cimport RowKernels
 from conv_ops._cpu.rows.simd cimport VECTOR_BYTES
 
+include "powers.pxi"
 include "lanewise.pxi"
 include "sweep.pxi"
 include "runs.pxi"
 include "argmax.pxi"
 include "copy.pxi"
+include "keys.pxi"
+include "selection.pxi"
+include "ranks.pxi"
+include "histograms.pxi"
+include "slopes.pxi"
 
 cdef RowKernels table
 table.vector_bytes = VECTOR_BYTES
@@ -17,5 +23,9 @@ table.runs = runs
 table.argmax = argmax
 table.copy = copy
 table.transpose = transpose
+table.encode = encode
+table.rank = rank
+table.histograms = histograms
+table.slopes = slopes
 
 address = <size_t>&table

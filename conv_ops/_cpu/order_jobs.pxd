@@ -1,0 +1,62 @@
+# What medians and modes ask of row kernels.
+#
+# They work on keys: integers as wide as the items, which order as the items do. One-byte keys are
+# unsigned and wider ones signed. Every NaN has the highest key.
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+
+from .items cimport i64
+
+ctypedef fused Key:
+    uint8_t
+    int16_t
+    int32_t
+    int64_t
+
+cdef enum:
+    # Counts share the keys' lanes, which may be bytes.
+    MOST_LANE_TAPS = 255
+    LARGEST_NETWORK = 25
+    BYTE_VALUES = 256
+
+cdef struct Coding:
+    int kind
+    # A mode counts 0.0 and -0.0 as one value.
+    bint merges_zeros
+
+# Turns the `width` items at `dst` into keys, and may overwrite one vector after them.
+cdef struct Encode:
+    Coding coding
+    bint found_nan
+
+# dst = the median or mode of the keys at src + offsets[tap], as an item.
+cdef struct Rank:
+    Coding coding
+    bint is_mode, omit_nan
+    i64 taps
+    const i64* offsets
+    # If not 0, this many bytes after each key lies a mark: 1 to skip the key, or else 0.
+    i64 marks
+    # Whether some key may be a NaN's. Then there are marks too.
+    bint has_nan
+    # Aligned room for `rank_room(taps)` bytes.
+    char* room
+
+# A median of byte keys over `height` rows and `breadth` columns, which move one at a time.
+cdef struct Histograms:
+    Coding coding
+    i64 height, breadth
+    i64 marks
+    # Aligned room for BYTE_VALUES counts per column of the source, and for one column more.
+    int16_t* counts
+
+
+cdef inline i64 rank_room(i64 taps) noexcept nogil:
+    return 64 * (2 * taps + 4)
+
+
+cdef inline Key highest_key(Key like) noexcept nogil:
+    if Key is uint8_t:
+        return 255
+    else:
+        return <Key>((<size_t>1 << (8 * sizeof(Key) - 1)) - 1)

@@ -35,7 +35,14 @@ class Emulator:
             batch, name = sources[start : start + _BATCH], f"kernels{len(self.kernels)}"
             path = self.folder / f"{name}.cpp"
             path.write_text("".join(map(_wrapped, range(len(batch)), batch)))
-            includes = (f"-I{SHIM}", f"-I{KERNELS}", "-include", "cuda.h", "-include", "numbers.cuh")
+            includes = (
+                f"-I{SHIM}",
+                f"-I{KERNELS}",
+                "-include",
+                "cuda.h",
+                "-include",
+                "numbers.cuh",
+            )
             library = self._library(name, path, *includes, *self.flags, self._threads._name)
             for number, source in enumerate(batch):
                 sizes = getattr(library, f"sizes{number}")
@@ -52,7 +59,9 @@ class Emulator:
         addresses = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
         cooperates = re.search(r"\bTEAM = (?!1;)", source) is not None
         (blocks, rows), outer = grid, self.outer_blocks
-        spans = [(0, outer), (blocks - outer, blocks)] if outer and blocks > outer else [(0, blocks)]
+        spans = (
+            [(0, outer), (blocks - outer, blocks)] if outer and blocks > outer else [(0, blocks)]
+        )
         for first, stop in spans:
             self._threads.run_blocks(body, addresses, first, stop, rows, threads, cooperates)
 
@@ -79,6 +88,6 @@ def _wrapped(number, source):
         {source.removeprefix("#include <numbers.cuh>")}
         }} }}
         {"".join(f"#undef {macro}{chr(10)}" for macro in macros)}
-        extern "C" void thread{number}(void** addresses) {{ call_kernel({space}::{name}, addresses); }}
+        extern "C" void thread{number}(void** values) {{ call_kernel({space}::{name}, values); }}
         extern "C" const int* sizes{number}() {{ return parameter_sizes({space}::{name}); }}
     """

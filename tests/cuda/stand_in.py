@@ -1,8 +1,8 @@
 """A stand-in for CuPy, so that the plugin's own code runs from end to end with no GPU.
 
 Its arrays live in host memory and its kernels run in the `Emulator`. It offers only names that
-the installed CuPy has, and as CuPy does, it refuses to mix its arrays with NumPy's. It shows nothing
-of timing, of races, or of CuPy's own behaviour.
+the installed CuPy has, and as CuPy does, it refuses to mix its arrays with NumPy's. It shows
+nothing of timing, of races, or of CuPy's own behaviour.
 """
 
 import inspect
@@ -43,6 +43,8 @@ class Pointer(NamedTuple):
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
+    __module__ = "cupy"
+
     def __init__(self, shape, dtype=float, memptr=None):
         self._host = memptr.host.reshape(-1).view(np.uint8).view(dtype).reshape(shape)
         self._device = memptr.device_id
@@ -76,6 +78,9 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __dlpack_device__(self):
         return 2, self._device
+
+    def __dlpack__(self, **_):
+        return self[...]
 
     def __getitem__(self, index):
         return _wrapped(self._host[_unwrapped(index, True)], self._device)
@@ -220,6 +225,7 @@ vars(cupy).update(
         Stream=Stream,
         runtime=SimpleNamespace(
             getDevice=lambda: state.device,
+            deviceSynchronize=lambda: None,
             getDeviceCount=lambda: _DEVICES,
             getDeviceProperties=lambda device: {"name": b"Stand-in"},
         ),
@@ -229,7 +235,12 @@ vars(cupy).update(
 
 def forget_kernels():
     """Clear what the core and the plugin remember of CuPy and of plans."""
-    for cached in (memory.cupy, runner._function, registry.why_unavailable, _composed.kernel_for):
+    for cached in (
+        memory.cupy,
+        registry.why_unavailable,
+        _composed.kernel_for,
+        _composed._in_blocks,
+    ):
         cached.cache_clear()
 
 
@@ -239,6 +250,7 @@ def installed(emulator):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
         patch.setattr(compiler, "build", lambda source, _: compiler.Binary(source.encode(), ""))
+        patch.setattr(runner, "_loaded", {})
         patch.setattr(state, "emulator", emulator)
         patch.setattr(state, "launches", [])
         forget_kernels()
@@ -252,6 +264,13 @@ def programs_of(cases):
     """Return the source of every program that `cases` launch, without running any."""
     with installed(None), np.errstate(all="ignore"):
         for case in cases:
+            # With no kernel run, a range check sees garbage.
             with suppress(ArithmeticError, ValueError):
                 case.run("cuda")
         return list(dict.fromkeys(launch.source for launch in state.launches))
+
+
+def compile_ahead(cases):
+    """Compile what `cases` need in a few batches, if the stand-in is installed."""
+    if state.emulator:
+        state.emulator.compile(programs_of(cases))

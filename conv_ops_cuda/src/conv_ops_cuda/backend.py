@@ -38,7 +38,8 @@ class CudaBackend(Backend):
     def unavailable(self) -> str | None:
         from .compiler import why_no_compiler
 
-        return why_no_gpu() or why_no_compiler()
+        reason = why_no_gpu() or why_no_compiler()
+        return reason and f"{reason}; it needs a GPU and its driver, and the extra cuda13 or cuda12"
 
     def declines(self, request: Request) -> str | None:
         from .plans import why_unplannable

@@ -23,7 +23,7 @@ def why_no_compiler() -> str | None:
     try:
         _call("Version")
     except (ImportError, RuntimeError) as error:
-        return f'NVRTC cannot be loaded ({error}); install "conv_ops_cuda[cuda13]" or [cuda12]'
+        return f"NVRTC cannot be loaded ({error})"
     return None
 
 

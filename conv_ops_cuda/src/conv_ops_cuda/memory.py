@@ -29,7 +29,7 @@ def why_no_gpu() -> str | None:
     try:
         count = cupy().cuda.runtime.getDeviceCount()
     except ImportError as error:
-        return f'CuPy cannot be imported ({error}); install "conv_ops_cuda[cuda13]" or [cuda12]'
+        return f"CuPy cannot be imported ({error})"
     except RuntimeError as error:
         return f"CuPy finds no usable NVIDIA driver and GPU ({error})"
     return None if count else "CuPy finds no GPU"
@@ -56,15 +56,13 @@ class CudaMemory(Memory):
     def view(self, array: Any) -> Any | None:
         """Return any CUDA array as a CuPy array on the same memory.
 
-        Work that its library has queued comes before later work in `scope(array)`.
+        The current stream waits for what the array's own library has queued.
         """
         if _is_instance(array, "cupy", "ndarray"):
             return array
         if hasattr(array, "__dlpack_device__"):
-            if array.__dlpack_device__()[0] not in _DLPACK_CUDA or why_no_gpu():
-                return None
-            with self.scope(array):
-                return cupy().from_dlpack(array)
+            on_gpu = array.__dlpack_device__()[0] in _DLPACK_CUDA and not why_no_gpu()
+            return cupy().from_dlpack(array) if on_gpu else None
         if hasattr(array, "__cuda_array_interface__") and not why_no_gpu():
             return cupy().asarray(array)
         return None

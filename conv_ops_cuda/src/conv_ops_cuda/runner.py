@@ -1,7 +1,6 @@
 """Carry out a plan through CuPy, on the current device and stream."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 from conv_ops import Memory, Request
@@ -9,6 +8,9 @@ from conv_ops import Memory, Request
 from . import compiler
 from .memory import check_device, cupy
 from .plans.steps import ALIGNMENT, BLOCK, Allocate, Launch, Program, RaiseFault, Sort, Step
+
+# Never evicted or replaced: that would unload a module from under a queued launch or a CUDA graph.
+_loaded: dict[tuple[Program, bool, int], Any] = {}
 
 
 class Runner:
@@ -41,10 +43,10 @@ class Runner:
                         raise self._request.index_error(index)
 
 
-# Never evicted, since unloading a module could pull it from under a queued launch or a CUDA graph.
-@cache
 def _function(program: Program, aligned: bool, device: int) -> Any:
-    architecture = int(cupy().cuda.Device(device).compute_capability)
-    module = cupy().cuda.Module()
-    module.load(compiler.build(program.source(aligned), architecture).code)
-    return module.get_function(program.name)
+    if (function := _loaded.get(key := (program, aligned, device))) is None:
+        architecture = int(cupy().cuda.Device(device).compute_capability)
+        module = cupy().cuda.Module()
+        module.load(compiler.build(program.source(aligned), architecture).code)
+        function = _loaded.setdefault(key, module.get_function(program.name))
+    return function

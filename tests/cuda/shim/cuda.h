@@ -3,7 +3,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define __shared__ static
 
 #define memcpy __builtin_memcpy
@@ -13,7 +13,9 @@
 #define pow __builtin_pow
 #define sqrt __builtin_sqrt
 
-struct Coordinates { unsigned x, y; };
+struct Coordinates {
+    unsigned x, y;
+};
 
 // These are in threads.cpp.
 extern "C" {
@@ -28,10 +30,17 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 }
 
 // Only one thread runs at a time.
-template <class T> void atomicAdd(T* address, T value) { *address += value; }
-template <class T> void atomicMax(T* address, T value) { *address = value > *address ? value : *address; }
+template <class T>
+void atomicAdd(T* address, T value) {
+    *address += value;
+}
+template <class T>
+void atomicMax(T* address, T value) {
+    *address = value > *address ? value : *address;
+}
 
-template <int... I> struct Places {};
+template <int... I>
+struct Places {};
 
 template <class... Parameters, int... I>
 void call_kernel(void (*kernel)(Parameters...), void** addresses, Places<I...>) {

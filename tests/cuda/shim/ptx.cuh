@@ -3,7 +3,11 @@
 inline float half_to_float(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 
 template <class T>
-unsigned short round_to_half(T value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
+unsigned short round_to_half(T value) {
+    return __builtin_bit_cast(unsigned short, _Float16(value));
+}
 
 template <bool LARGEST>
-float extreme_or_nan(float a, float b) { return a != a || b != b ? a + b : LARGEST ? fmaxf(a, b) : fminf(a, b); }
+float extreme_or_nan(float a, float b) {
+    return a != a || b != b ? a + b : LARGEST ? fmaxf(a, b) : fminf(a, b);
+}

@@ -5,10 +5,14 @@
 #include <cstdio>
 #include <cstdlib>
 
-struct Coordinates { unsigned x, y; };
+struct Coordinates {
+    unsigned x, y;
+};
 using Thread = void (*)(void**);
 
-extern "C" { Coordinates blockIdx, threadIdx; }
+extern "C" {
+Coordinates blockIdx, threadIdx;
+}
 
 namespace {
 
@@ -49,7 +53,8 @@ State run_warp(unsigned first) {
     do {
         for (threadIdx.x = first; threadIdx.x < first + WARP; threadIdx.x++) {
             swapcontext(&scheduler, &fibers[threadIdx.x].context);
-            require(fibers[threadIdx.x].state == fibers[first].state, "a warp diverged at an exchange");
+            require(fibers[threadIdx.x].state == fibers[first].state,
+                    "a warp diverged at an exchange");
         }
     } while (fibers[first].state == AT_SHUFFLE);
     return fibers[first].state;
@@ -82,16 +87,18 @@ extern "C" unsigned __shfl_xor_sync(unsigned mask, unsigned value, int distance)
     return value;
 }
 
-// Runs blocks `first` up to `stop` of each row of the grid, backwards so that no kernel can rely on their order.
-extern "C" void run_blocks(Thread body, void** arguments, unsigned first, unsigned stop, unsigned rows,
-                           unsigned threads, bool cooperates) {
+// Runs blocks `first` up to `stop` of each row of the grid, backwards so that no kernel can rely on
+// their order.
+extern "C" void run_blocks(Thread body, void** arguments, unsigned first, unsigned stop,
+                           unsigned rows, unsigned threads, bool cooperates) {
     require(threads <= MOST_THREADS && threads % WARP == 0, "the block is not whole warps");
     thread_body = body;
     thread_arguments = arguments;
     for (blockIdx.y = rows; blockIdx.y--;) {
         for (blockIdx.x = stop; blockIdx.x-- > first;) {
             if (cooperates) run_fibers(threads);
-            else for (threadIdx.x = threads; threadIdx.x--;) body(arguments);
+            else
+                for (threadIdx.x = threads; threadIdx.x--;) body(arguments);
         }
     }
 }

@@ -3,7 +3,8 @@
 #include <covers.cuh>
 #include <options.cuh>
 
-KERNEL avg_backward(const In* __restrict__ grad, Out* __restrict__ image, Geometry g, Options options) {
+KERNEL avg_backward(const In* __restrict__ grad, Out* __restrict__ image, Geometry g,
+                    Options options) {
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);

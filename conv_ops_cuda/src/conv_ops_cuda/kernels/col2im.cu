@@ -5,8 +5,8 @@
 
 enum Reduce { SUM, MEAN, MAX };
 
-KERNEL col2im(const In* __restrict__ columns, const Weight* __restrict__ weights, Out* __restrict__ image,
-              Geometry g, Columns layout) {
+KERNEL col2im(const In* __restrict__ columns, const Weight* __restrict__ weights,
+              Out* __restrict__ image, Geometry g, Columns layout) {
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);
@@ -27,13 +27,15 @@ KERNEL col2im(const In* __restrict__ columns, const Weight* __restrict__ weights
             const Total value = convert<Total>(items[lane]);
             Total& cell = merged[run * PACK + lane];
             if constexpr (REDUCE != MAX) cell += WEIGHTED ? value * weight : value;
-            else if (cover.real && (coverage[run] == 0 || value > cell || value != value)) cell = value;
+            else if (cover.real && (coverage[run] == 0 || value > cell || value != value))
+                cell = value;
         }
         coverage[run] = REDUCE == MAX ? most(coverage[run], weight) : coverage[run] + weight;
     });
     if constexpr (REDUCE == MEAN) {
 #pragma unroll
-        for (int i = 0; i < TILE; i++) merged[i] = coverage[i / PACK] == 0 ? 0 : merged[i] / coverage[i / PACK];
+        for (int i = 0; i < TILE; i++)
+            merged[i] = coverage[i / PACK] == 0 ? 0 : merged[i] / coverage[i / PACK];
     }
     store_cells(image, g, place, merged);
 }

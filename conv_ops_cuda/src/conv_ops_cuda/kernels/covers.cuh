@@ -17,11 +17,13 @@ DEVICE void for_each_reader(const Axis& axis, Index position, Visit visit) {
         for (Index window = axis.size.divide(position * windows); window < stop; window++)
             visit(true, window, Index(0));
     } else {
-        const Index ahead = position + axis.before, latest = axis.stride.divide(most<Index>(ahead, 0));
+        // Only a cropped cell lies before the first window, and for_each_cover drops those.
+        const Index ahead = most<Index>(position + axis.before, 0);
+        const Index latest = axis.stride.divide(ahead);
         const Index overlapping = axis.stride.divide_up(axis.span());
         auto try_window = [&](Index window) {
             const Index distance = ahead - window * axis.stride.value;
-            const Index tap = axis.dilation.divide(most<Index>(distance, 0));
+            const Index tap = axis.dilation.divide(distance);
             const bool on_tap = tap * axis.dilation.value == distance && tap < axis.kernel;
             visit(on_tap && window >= 0 && window < windows, window, tap);
         };
@@ -49,17 +51,22 @@ template <class Visit>
 DEVICE void for_each_reader_of_copies(const Axis& axis, Index cell, Visit visit) {
     const Index windows = axis.windows.value, length = axis.high - axis.low;
     const Index first = PAD_MODE == EDGE && cell != axis.low ? cell : -axis.before;
-    const Index last = PAD_MODE == EDGE && cell != axis.high - 1 ? cell : axis.start(windows - 1) + axis.span() - 1;
+    const Index last = PAD_MODE == EDGE && cell != axis.high - 1
+                           ? cell
+                           : axis.start(windows - 1) + axis.span() - 1;
     const Index copies = PAD_MODE == EDGE ? last - first : (last - first) / length;
     if (copies > 0 && axis.windows.divide(copies) > axis.kernel) {
         // The padding is vast, and holds fewer taps than copies.
         for (Index window = 0; window < windows; window++)
             for (Index tap = 0; tap < axis.kernel; tap++)
-                visit(source_of(axis, axis.start(window) + tap * axis.dilation.value) == cell, window, tap);
+                visit(source_of(axis, axis.start(window) + tap * axis.dilation.value) == cell,
+                      window, tap);
     } else if (PAD_MODE == EDGE) {
-        for (Index position = first; position <= last; position++) for_each_reader(axis, position, visit);
+        for (Index position = first; position <= last; position++)
+            for_each_reader(axis, position, visit);
     } else {
-        const Index period = pad_period(axis), offset = cell - axis.low, mirror = mirrored(axis, offset);
+        const Index period = pad_period(axis), offset = cell - axis.low;
+        const Index mirror = mirrored(axis, offset);
         const int series = PAD_MODE != WRAP && mirror >= length && mirror < period ? 2 : 1;
 #pragma unroll 1
         for (int i = 0; i < series; i++) {
@@ -91,13 +98,14 @@ DEVICE void for_each_reader_of_run(const Axis& axis, Index position, Visit visit
 
 // Calls visit(run, cover) for the covers of each of the RUN cells at `place`.
 template <int D = 0, class Visit>
-DEVICE void for_each_cover(const Geometry& g, const Place& place, Visit visit, Cover outer = {true}) {
+DEVICE void for_each_cover(const Geometry& g, const Place& place, Visit visit,
+                           Cover outer = {true}) {
     const Axis axis = g.axis(D);
     auto descend = [&](int run, bool real, Index window, Index tap) {
         Cover cover = outer;
         cover.real &= real;
         cover.window[D] = real ? window : 0;
-        cover.tap[D] = real || (D == LAST && RUN > 1) ? tap : 0;
+        cover.tap[D] = least(tap, axis.kernel - 1);
         if (!FIXED && !cover.real) return;
         if constexpr (D == LAST) visit(run, cover);
         else for_each_cover<D + 1>(g, place, visit, cover);
@@ -110,7 +118,9 @@ DEVICE void for_each_cover(const Geometry& g, const Place& place, Visit visit, C
         for (int run = 0; run < RUN; run++) descend(run, true, 0, place.at[D] + run);
     } else {
         const bool cropped = !axis.holds(place.at[D]);
-        auto one = [&](bool real, Index window, Index tap) { descend(0, real && !cropped, window, tap); };
+        auto one = [&](bool real, Index window, Index tap) {
+            descend(0, real && !cropped, window, tap);
+        };
         if constexpr (PAD_MODE == CONSTANT) for_each_reader(axis, place.at[D], one);
         else if (!cropped) for_each_reader_of_copies(axis, place.at[D], one);
     }

@@ -3,8 +3,9 @@
 #include <filters.cuh>
 #include <strips.cuh>
 
-KERNEL depthwise(const In* __restrict__ image, const In* __restrict__ weights, const In* __restrict__ bias,
-                 Out* __restrict__ convolved, Geometry g, Divisor channels) {
+KERNEL depthwise(const In* __restrict__ image, const In* __restrict__ weights,
+                 const In* __restrict__ bias, Out* __restrict__ convolved, Geometry g,
+                 Divisor channels) {
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);
@@ -19,7 +20,8 @@ KERNEL depthwise(const In* __restrict__ image, const In* __restrict__ weights, c
             filters.read(factors, row * ROW_TAPS + tap);
 #pragma unroll
             for (int i = 0; i < TILE; i++)
-                totals[i] += convert<Total>(strip.value(i, tap)) * convert<Total>(factors[i % PACK]);
+                totals[i] += convert<Total>(strip.values[item_of(i, tap)]) *
+                             convert<Total>(factors[i % PACK]);
         }
     }
     filters.add_bias(totals, bias);

@@ -4,7 +4,8 @@
 #include <filters.cuh>
 
 KERNEL depthwise_transpose(const In* __restrict__ convolved, const In* __restrict__ weights,
-                           const In* __restrict__ bias, Out* __restrict__ image, Geometry g, Divisor channels) {
+                           const In* __restrict__ bias, Out* __restrict__ image, Geometry g,
+                           Divisor channels) {
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);

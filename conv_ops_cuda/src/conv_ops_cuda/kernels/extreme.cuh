@@ -4,11 +4,16 @@
 DEVICE bool beats(Value a, Value b) { return b == b && !(LARGEST ? a <= b : a >= b); }
 
 struct Reducer {
-    Value best = OMIT_NAN && !INDICES ? Value(not_a_number()) : Value(IDENTITY);
+    Value best = start();
     Index cell = -1;
 
+    static DEVICE Value start() {
+        return OMIT_NAN && !INDICES ? Value(not_a_number()) : Value(IDENTITY);
+    }
+    static DEVICE In neutral() { return convert<In>(start()); }
+
     DEVICE void add(Value value, Index at, const Options&) {
-        if constexpr (MAGNITUDES) value = value < 0 ? -value : value;
+        if constexpr (MAGNITUDES) value = Value(fabs(double(value)));
         if constexpr (INDICES) {
             const bool wins = (!OMIT_NAN || value == value) & ((cell < 0) | beats(value, best));
             best = wins ? value : best;

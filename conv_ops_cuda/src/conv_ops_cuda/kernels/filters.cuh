@@ -11,7 +11,9 @@ struct Filters {
         step = g.step();
     }
 
-    DEVICE void read(In (&values)[PACK], Index tap) const { load<PACK>(values, weights + tap * step); }
+    DEVICE void read(In (&values)[PACK], Index tap) const {
+        load<PACK>(values, weights + tap * step);
+    }
 
     DEVICE void add_bias(Total (&totals)[TILE], const In* bias) const {
 #pragma unroll

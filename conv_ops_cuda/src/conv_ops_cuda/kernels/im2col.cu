@@ -4,7 +4,8 @@
 #include <columns.cuh>
 #include <strips.cuh>
 
-KERNEL im2col(const In* __restrict__ image, In* __restrict__ columns, Geometry g, Columns layout, In fill) {
+KERNEL im2col(const In* __restrict__ image, In* __restrict__ columns, Geometry g, Columns layout,
+              In fill) {
     const Index item = thread_number();
     if (item >= g.items) return;
     Place place = place_of(g, item);
@@ -24,8 +25,9 @@ KERNEL im2col(const In* __restrict__ image, In* __restrict__ columns, Geometry g
         for (int tap = 0; tap < ROW_TAPS; tap++) {
             In tile[TILE];
 #pragma unroll
-            for (int i = 0; i < TILE; i++) tile[i] = strip.value(i, tap);
-            store_tile(columns + (offset + tap * layout.tap[LAST]), layout.window[LAST], room, tile);
+            for (int i = 0; i < TILE; i++) tile[i] = strip.values[item_of(i, tap)];
+            store_tile(columns + (offset + tap * layout.tap[LAST]), layout.window[LAST], room,
+                       tile);
         }
     }
 }

@@ -9,7 +9,8 @@ struct Shape {
 };
 
 // Returns the item at `offset`, moved `along` the fastest axis.
-DEVICE In column_item(const In* image, const Geometry& g, const Shape& shape, Index offset, int along, In fill) {
+DEVICE In column_item(const In* image, const Geometry& g, const Shape& shape, Index offset,
+                      int along, In fill) {
     Index at[DIGITS];
 #pragma unroll
     for (int i = DIGITS - 1; i > 0; i--) at[MEANINGS::at(i)] = shape.digits[i].peel(offset);
@@ -22,21 +23,24 @@ DEVICE In column_item(const In* image, const Geometry& g, const Shape& shape, In
 #pragma unroll
     for (int d = 0; d < RANK; d++) {
         const Axis axis = g.axis(d);
-        place.at[d] = source_of(axis, axis.start(at[WINDOW + d]) + at[TAP + d] * axis.dilation.value);
+        place.at[d] =
+            source_of(axis, axis.start(at[WINDOW + d]) + at[TAP + d] * axis.dilation.value);
         on_data &= place.at[d] >= 0;
     }
     if (on_data) load<1>(&fill, image + image_offset(g, place, flat_cell(g, place.at)));
     return fill;
 }
 
-KERNEL im2col_any(const In* __restrict__ image, In* __restrict__ columns, Geometry g, Shape shape, In fill) {
+KERNEL im2col_any(const In* __restrict__ image, In* __restrict__ columns, Geometry g, Shape shape,
+                  In fill) {
     if (thread_number() >= g.items) return;
     const Index first = thread_number() * RUN;
     In tile[RUN];
 #pragma unroll
     for (int i = 0; i < RUN; i++)
-        tile[i] = ONE_LINE ? column_item(image, g, shape, first, i, fill)
-                           : column_item(image, g, shape, least(first + i, shape.size - 1), 0, fill);
+        tile[i] = ONE_LINE
+                      ? column_item(image, g, shape, first, i, fill)
+                      : column_item(image, g, shape, least(first + i, shape.size - 1), 0, fill);
     if (first + RUN <= shape.size) return store<RUN>(columns + first, tile);
 #pragma unroll
     for (int i = 0; i < RUN; i++)

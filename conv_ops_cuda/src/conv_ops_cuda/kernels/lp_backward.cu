@@ -3,8 +3,9 @@
 #include <covers.cuh>
 #include <options.cuh>
 
-KERNEL lp_backward(const In* __restrict__ grad, const In* __restrict__ x, const double* __restrict__ norms,
-                   const i64* __restrict__ indices, Out* __restrict__ image, Geometry g, Options options) {
+KERNEL lp_backward(const In* __restrict__ grad, const In* __restrict__ x,
+                   const double* __restrict__ norms, const i64* __restrict__ indices,
+                   Out* __restrict__ image, Geometry g, Options options) {
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);

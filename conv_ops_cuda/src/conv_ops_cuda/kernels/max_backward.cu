@@ -2,8 +2,8 @@
 
 #include <covers.cuh>
 
-KERNEL max_backward(const In* __restrict__ grad, const i64* __restrict__ indices, Out* __restrict__ image,
-                    Geometry g) {
+KERNEL max_backward(const In* __restrict__ grad, const i64* __restrict__ indices,
+                    Out* __restrict__ image, Geometry g) {
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);

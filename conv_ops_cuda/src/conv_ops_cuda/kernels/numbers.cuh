@@ -2,15 +2,20 @@
 // geometry.cuh, tiles.cuh, and then the files that the plan names.
 
 #define DEVICE __device__ __forceinline__
-#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK)
+// Without the 1, ptxas may spill a few registers to fit one more block on a multiprocessor.
+#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK, 1)
 
 #include <ptx.cuh>
 
 using i64 = long long;
 using u64 = unsigned long long;
 
-struct Half { unsigned short bits; };
-struct Bfloat { unsigned short bits; };
+struct Half {
+    unsigned short bits;
+};
+struct Bfloat {
+    unsigned short bits;
+};
 
 // A 128-bit total, in two's complement.
 struct Wide {
@@ -18,7 +23,8 @@ struct Wide {
 
     Wide() = default;
     template <class T>
-    DEVICE explicit Wide(T value) : low(u64(value)), high(T(-1) < 0 && i64(value) < 0 ? ~u64(0) : 0) {}
+    DEVICE explicit Wide(T value)
+        : low(u64(value)), high(T(-1) < 0 && i64(value) < 0 ? ~u64(0) : 0) {}
 
     DEVICE void operator+=(const Wide& other) {
         low += other.low;
@@ -28,7 +34,9 @@ struct Wide {
 
 // An item of any dtype, for kernels that only move it.
 template <class Unit, int COUNT>
-struct Raw { Unit units[COUNT]; };
+struct Raw {
+    Unit units[COUNT];
+};
 
 // One compile-time number for each axis.
 template <i64... VALUES>
@@ -39,9 +47,12 @@ struct Constants {
     }
 };
 
-template <class A, class B> constexpr bool same = false;
-template <class A> constexpr bool same<A, A> = true;
-template <class T> constexpr bool is_float = same<T, float> || same<T, double>;
+template <class A, class B>
+constexpr bool same = false;
+template <class A>
+constexpr bool same<A, A> = true;
+template <class T>
+constexpr bool is_float = same<T, float> || same<T, double>;
 
 enum PadMode { CONSTANT, EDGE, REFLECT, SYMMETRIC, WRAP };
 
@@ -55,8 +66,14 @@ DEVICE To bit_cast(From value) {
 DEVICE float infinity() { return bit_cast<float>(0x7f800000u); }
 DEVICE float not_a_number() { return bit_cast<float>(0x7fc00000u); }
 
-template <class T> DEVICE constexpr T least(T a, T b) { return b < a ? b : a; }
-template <class T> DEVICE constexpr T most(T a, T b) { return b > a ? b : a; }
+template <class T>
+DEVICE constexpr T least(T a, T b) {
+    return b < a ? b : a;
+}
+template <class T>
+DEVICE constexpr T most(T a, T b) {
+    return b > a ? b : a;
+}
 
 DEVICE unsigned short round_to_bfloat(float value) {
     const unsigned bits = bit_cast<unsigned>(value);

@@ -15,8 +15,9 @@ struct Sharing {
     Index down, parts;
 };
 
-DEVICE void reduce_share(Reducer (&tile)[PACK], const In* image, const Geometry& g, const Place& place,
-                         const Sharing& sharing, Index member, const Options& options) {
+DEVICE void reduce_share(Reducer (&tile)[PACK], const In* image, const Geometry& g,
+                         const Place& place, const Sharing& sharing, Index member,
+                         const Options& options) {
     Taps taps[RANK];
     Index rows = 1;
 #pragma unroll
@@ -36,7 +37,8 @@ DEVICE void reduce_share(Reducer (&tile)[PACK], const In* image, const Geometry&
         }
         const Index first_cell = flat_cell(g, at);
 #pragma unroll(UNROLLED_LOADS)
-        for (Index tap = first_tap; tap < taps[LAST].count; tap += sharing.across.value * LOAD_WIDTH) {
+        for (Index tap = first_tap; tap < taps[LAST].count;
+             tap += sharing.across.value * LOAD_WIDTH) {
             const Index cell = first_cell + tap * g.axes[LAST].dilation.value;
             In items[LOAD_WIDTH * PACK];
             load<LOAD_WIDTH * PACK>(items, image + image_offset(g, place, cell));
@@ -69,9 +71,10 @@ DEVICE Reducer exchange(const Reducer& own, int distance) {
     return other;
 }
 
-KERNEL pool_team(const In* __restrict__ image, Reducer* __restrict__ partials, Out* __restrict__ pooled,
-                 i64* __restrict__ indices, Geometry g, Sharing sharing, Options options) {
-    // If INTERLEAVED, neighbouring threads take neighbouring channels rather than neighbouring taps.
+KERNEL pool_team(const In* __restrict__ image, Reducer* __restrict__ partials,
+                 Out* __restrict__ pooled, i64* __restrict__ indices, Geometry g, Sharing sharing,
+                 Options options) {
+    // If INTERLEAVED, neighbouring threads take neighbouring channels rather than taps.
     const int member = INTERLEAVED ? threadIdx.x / TEAMS : threadIdx.x % TEAM;
     const int team = INTERLEAVED ? threadIdx.x % TEAMS : threadIdx.x / TEAM;
     const Index item = Index(blockIdx.x) * TEAMS + team;

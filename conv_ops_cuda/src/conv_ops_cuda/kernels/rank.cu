@@ -33,7 +33,8 @@ KERNEL rank(const In* __restrict__ image, const bool* __restrict__ mask, Out* __
     Value values[SLOTS];
     Skipped skipped = {};
 #pragma unroll
-    for (int slot = 0; slot < SLOTS; slot++) values[slot] = slot_value(image, mask, g, place, slots, slot, skipped);
+    for (int slot = 0; slot < SLOTS; slot++)
+        values[slot] = slot_value(image, mask, g, place, slots, slot, skipped);
     sort<TOP_BIT>(values);
     pooled[item] = rank_result<SLOTS>(values, g, place, skipped);
 }

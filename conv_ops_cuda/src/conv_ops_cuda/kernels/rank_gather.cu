@@ -2,8 +2,9 @@
 
 #include <ranks.cuh>
 
-KERNEL rank_gather(const In* __restrict__ image, const bool* __restrict__ mask, Value* __restrict__ values,
-                   Skipped* __restrict__ tallies, Geometry g, Slots slots, Index first) {
+KERNEL rank_gather(const In* __restrict__ image, const bool* __restrict__ mask,
+                   Value* __restrict__ values, Skipped* __restrict__ tallies, Geometry g,
+                   Slots slots, Index first) {
     const Index item = thread_number();
     if (item >= g.items) return;
     Index window = item;

@@ -20,17 +20,19 @@ DEVICE Value slot_value(const In* image, const bool* mask, const Geometry& g, co
         const Axis axis = g.axis(d);
         const Index tap = FIXED ? slot % axis.kernel : slots.along[d].peel(slot);
         if constexpr (FIXED) slot /= axis.kernel;
-        const Taps taps = data_taps(axis, place.at[d]);
-        at[d] = taps.first + tap * axis.dilation.value;
-        on_data &= tap < taps.count;
+        const Taps taps =
+            FIXED ? Taps{axis.start(place.at[d]), axis.kernel} : data_taps(axis, place.at[d]);
+        const Index position = taps.first + tap * axis.dilation.value;
+        on_data &= tap < taps.count && axis.holds(position);
+        // The core refuses a window with no data, so cell 0 exists. Reading it spares a branch.
+        at[d] = axis.holds(position) ? position : 0;
     }
-    if (!on_data) return Value(HIGHEST);
     const Index offset = image_offset(g, place, flat_cell(g, at));
     const Value value = convert<Value>(image[offset]);
-    const bool masked = MASKED && mask[offset];
-    skipped.masked += masked;
-    skipped.nans += !masked && value != value;
-    return masked || value != value ? Value(HIGHEST) : value;
+    const bool masked = MASKED && mask[offset], counts = on_data && !masked;
+    skipped.masked += on_data && masked;
+    skipped.nans += counts && value != value;
+    return counts && value == value ? value : Value(HIGHEST);
 }
 
 // Integers round half to even.
@@ -69,9 +71,11 @@ DEVICE Value commonest(const Value* sorted, Index count) {
 }
 
 template <int SIZE>
-DEVICE Out rank_result(const Value* sorted, const Geometry& g, const Place& place, Skipped skipped) {
+DEVICE Out rank_result(const Value* sorted, const Geometry& g, const Place& place,
+                       Skipped skipped) {
     const Index count = count_taps<Index>(g, place.at) - Index(skipped.masked + skipped.nans);
-    if (is_float<Value> && skipped.nans && (!OMIT_NAN || count == 0)) return convert<Out>(not_a_number());
+    if (is_float<Value> && skipped.nans && (!OMIT_NAN || count == 0))
+        return convert<Out>(not_a_number());
     if (!MEDIAN) return convert<Out>(commonest<SIZE>(sorted, count));
     const Value high = ranked<SIZE>(sorted, count / 2);
     if (count % 2 || count == 0) return convert<Out>(high);

@@ -17,6 +17,11 @@ DEVICE constexpr int spot_of(int run, int tap) {
     return int((SKEW + run * STRIDES::at(LAST) + tap * DILATIONS::at(LAST)) / GAP);
 }
 
+// Which of a strip's values a tap reads, for one of the tile's results.
+DEVICE constexpr int item_of(int result, int tap) {
+    return spot_of(result / PACK, tap) * PACK + result % PACK;
+}
+
 constexpr int SPOTS = (spot_of(RUN - 1, ROW_TAPS - 1) / LOAD_WIDTH + 1) * LOAD_WIDTH;
 
 struct Strip {
@@ -35,7 +40,8 @@ struct Strip {
 #pragma unroll
         for (int d = 0; d < LAST; d++) {
             const Axis axis = g.axis(d);
-            const Index cell = source_of(axis, axis.start(place.at[d]) + taps[d] * axis.dilation.value);
+            const Index cell =
+                source_of(axis, axis.start(place.at[d]) + taps[d] * axis.dilation.value);
             row_on_data &= cell >= 0;
             row_cell = (row_cell + most<Index>(cell, 0)) * g.axes[d + 1].size.value;
         }
@@ -43,23 +49,20 @@ struct Strip {
         const Index first = axis.start(place.at[LAST]) - SKEW;
         const In* cells = image + image_offset(g, place, row_cell);
         first_cell = row_cell + first;
+        Packed<LOAD_WIDTH * PACK, In> padding;
+#pragma unroll
+        for (int i = 0; i < LOAD_WIDTH * PACK; i++) values[i] = fill;
+        padding.pack(values);
 #pragma unroll
         for (int spot = 0; spot < SPOTS; spot += LOAD_WIDTH) {
             const Index position = first + spot * GAP;
             const bool real = row_on_data && (PAD_MODE != CONSTANT || axis.holds(position));
 #pragma unroll
             for (int i = 0; i < LOAD_WIDTH; i++) on_data[spot + i] = real;
-#pragma unroll
-            for (int i = 0; i < LOAD_WIDTH * PACK; i++) values[spot * PACK + i] = fill;
-            if (real) {
-                const Index cell = PAD_MODE == CONSTANT ? position : source_of(axis, position);
-                load<LOAD_WIDTH * PACK>(values + spot * PACK, cells + cell * g.step());
-            }
+            Packed<LOAD_WIDTH * PACK, In> items = padding;
+            const Index cell = PAD_MODE == CONSTANT ? position : source_of(axis, position);
+            if (real) items.read(cells + cell * g.step());
+            items.unpack(values + spot * PACK);
         }
-    }
-
-    // `result` numbers the results of the tile.
-    DEVICE In value(int result, int tap) const {
-        return values[spot_of(result / PACK, tap) * PACK + result % PACK];
     }
 };

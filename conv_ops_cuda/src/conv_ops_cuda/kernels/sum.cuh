@@ -8,6 +8,8 @@ struct Adder {
     Sum total = Sum();
     Index omitted = 0;
 
+    static DEVICE In neutral() { return In(); }
+
     DEVICE void add(Value value, Index, const Options&) {
         if (OMIT_NAN && value != value) omitted++;
         else total += Sum(value);
@@ -18,14 +20,16 @@ struct Adder {
         if constexpr (OMIT_NAN) omitted += other.omitted;
     }
 
-    DEVICE auto result(const Geometry& g, const Index (&window)[RANK], const Options& options) const {
+    DEVICE auto result(const Geometry& g, const Index (&window)[RANK],
+                       const Options& options) const {
         if constexpr (!AVERAGE) {
             if constexpr (is_float<Number>) return Number(total);
             else return total;
         } else if constexpr (!is_float<Number>) {
             return rounded_quotient(total, divisor_of<Number, DIVISOR>(g, window, options));
         } else {
-            if (OMIT_NAN && omitted && omitted == count_taps<Index>(g, window)) return Number(not_a_number());
+            if (OMIT_NAN && omitted && omitted == count_taps<Index>(g, window))
+                return Number(not_a_number());
             const Number divisor = divisor_of<Number, DIVISOR>(g, window, options);
             return Number(total) / (OMIT_NAN && DIVISOR != GIVEN ? divisor - omitted : divisor);
         }

@@ -3,42 +3,54 @@
 
 constexpr int TILE = RUN * PACK;
 
-template <int BYTES> struct alignas(BYTES) Word { unsigned parts[BYTES / 4]; };
-template <> struct Word<2> { unsigned short part; };
-template <> struct Word<1> { unsigned char part; };
-
-// The widest access for BYTES that start at a multiple of BYTES from an ALIGNED address.
 template <int BYTES>
-using Access = Word<((BYTES & -BYTES) < 16 ? BYTES & -BYTES : 16)>;
+struct alignas(BYTES) Word {
+    unsigned parts[BYTES / 4];
+};
+template <>
+struct Word<2> {
+    unsigned short part;
+};
+template <>
+struct Word<1> {
+    unsigned char part;
+};
+
+// COUNT items, held as the words that move them. They lie a multiple of COUNT into their array,
+// so if that is ALIGNED, the words may be as wide as their size allows.
+template <int COUNT, class T>
+struct Packed {
+    static constexpr int BYTES = COUNT * sizeof(T);
+    using Part = Word<least<int>(ALIGNED ? BYTES & -BYTES : alignof(T), 16)>;
+    static constexpr int PARTS = BYTES / sizeof(Part);
+    Part parts[PARTS];
+
+    DEVICE void pack(const T* values) { memcpy(parts, values, BYTES); }
+    DEVICE void unpack(T* values) const { memcpy(values, parts, BYTES); }
+
+    DEVICE void read(const T* address) {
+#pragma unroll
+        for (int i = 0; i < PARTS; i++) parts[i] = reinterpret_cast<const Part*>(address)[i];
+    }
+
+    DEVICE void write(T* address) const {
+#pragma unroll
+        for (int i = 0; i < PARTS; i++) reinterpret_cast<Part*>(address)[i] = parts[i];
+    }
+};
 
 template <int COUNT, class T>
 DEVICE void load(T* values, const T* address) {
-    if constexpr (ALIGNED) {
-        using Part = Access<COUNT * sizeof(T)>;
-        Part parts[COUNT * sizeof(T) / sizeof(Part)];
-#pragma unroll
-        for (int i = 0; i < int(sizeof parts / sizeof(Part)); i++)
-            parts[i] = reinterpret_cast<const Part*>(address)[i];
-        memcpy(values, parts, sizeof parts);
-    } else {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) values[i] = address[i];
-    }
+    Packed<COUNT, T> packed;
+    packed.read(address);
+    packed.unpack(values);
 }
 
 template <int COUNT, class T>
 DEVICE void store(T* address, const T* values) {
-    if constexpr (ALIGNED) {
-        using Part = Access<COUNT * sizeof(T)>;
-        Part parts[COUNT * sizeof(T) / sizeof(Part)];
-        memcpy(parts, values, sizeof parts);
-#pragma unroll
-        for (int i = 0; i < int(sizeof parts / sizeof(Part)); i++)
-            reinterpret_cast<Part*>(address)[i] = parts[i];
-    } else {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) address[i] = values[i];
-    }
+    Packed<COUNT, T> packed;
+    packed.pack(values);
+    packed.write(address);
 }
 
 // `room` counts the positions left in the row, which the row's last tile may overhang.
@@ -67,7 +79,8 @@ DEVICE void convert_tile(T (&tile)[TILE], const From (&values)[TILE]) {
 }
 
 template <class T, class From>
-DEVICE void store_cells(T* image, const Geometry& g, const Place& place, const From (&values)[TILE]) {
+DEVICE void store_cells(T* image, const Geometry& g, const Place& place,
+                        const From (&values)[TILE]) {
     T tile[TILE];
     convert_tile(tile, values);
     T* address = image + image_offset(g, place, flat_cell(g, place.at));
@@ -75,7 +88,8 @@ DEVICE void store_cells(T* image, const Geometry& g, const Place& place, const F
 }
 
 template <class T, class From>
-DEVICE void store_windows(T* pooled, const Geometry& g, const Place& place, const From (&values)[TILE]) {
+DEVICE void store_windows(T* pooled, const Geometry& g, const Place& place,
+                          const From (&values)[TILE]) {
     T tile[TILE];
     convert_tile(tile, values);
     T* address = pooled + pooled_offset(g, place, flat_window(g, place.at));

@@ -1,7 +1,7 @@
 // The second half of max_unpool: each cell copies the value of the window that claimed it.
 
-KERNEL unpool_fill(const In* __restrict__ values, const Unsigned* __restrict__ claims, In* __restrict__ image,
-                   Geometry g) {
+KERNEL unpool_fill(const In* __restrict__ values, const Unsigned* __restrict__ claims,
+                   In* __restrict__ image, Geometry g) {
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);

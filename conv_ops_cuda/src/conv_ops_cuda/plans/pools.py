@@ -33,8 +33,11 @@ def pool(request: Request, out: tuple[str, str] = ("out", "out_indices")) -> lis
         return _by_teams(request, out)
     tile = tiling.strip_tile(request, tiling.lanes(request.dtype.itemsize))
     geometry = Geometry(request, tile, fixed=True)
-    header, types, constants, options = reducer(request, taps)
-    constants["UNROLLED_ROWS"] = tiling.unrolled_rows(request, tile)
+    last = request.window.axes[-1]
+    rows, columns = taps // last.kernel, (tile.run - 1) * last.stride + last.span
+    by_columns = not request.indices and rows * columns + tile.run * last.kernel <= tile.run * taps
+    header, types, constants, options = reducer(request, rows + last.kernel if by_columns else taps)
+    constants |= {"BY_COLUMNS": by_columns, "UNROLLED_ROWS": tiling.unrolled_rows(request, tile)}
     program = geometry.program("pool", types, constants, ("options", header))
     return [geometry.launch(program, ("image", *out), options)]
 
@@ -90,7 +93,11 @@ def _by_teams(request: Request, out: tuple[str, str]) -> list[Step]:
     if parts == 1:
         return [launch("WHOLE")]
     shape = (parts, geometry.items, tile.pack, _REDUCER_BYTES)
-    return [Allocate("partials", shape, np.dtype(np.uint8)), launch("SPLIT", parts), launch("MERGE")]
+    return [
+        Allocate("partials", shape, np.dtype(np.uint8)),
+        launch("SPLIT", parts),
+        launch("MERGE"),
+    ]
 
 
 def _power_of_two(limit: int) -> int:

@@ -25,9 +25,11 @@ def reducer(request: Request, terms: int) -> Reducer:
     types = numbers.operand_types(request)
     constants: dict[str, int | str] = {"OMIT_NAN": request.omit_nan, "INDICES": request.indices}
     if request.operation == "lp_pool" and not request.indices:
-        # A double holds the square of any narrower number.
+        # A double holds the square of any narrower number. For a tiny p no power can overflow,
+        # but the root of a scaled sum could.
         squares_fit = request.dtype != np.float64 and request.p == 2
-        constants |= exponent(request) | {"SCALED": not (squares_fit or request.p == 1)}
+        unscaled = squares_fit or request.p == 1 or request.p < 1 / 16
+        constants |= exponent(request) | {"SCALED": not unscaled}
         return Reducer("norm", types, constants, numbers.options(p=request.p))
     if request.operation in ("sum_pool", "avg_pool"):
         rule, given = divisor(request)
@@ -63,7 +65,9 @@ def divisor(request: Request) -> tuple[str, int]:
         return "GIVEN", request.divisor
     if window.adaptive:
         return "VALID", 1
-    all_full = all(axis.before <= 0 and axis.reach - axis.before <= axis.high for axis in window.axes)
+    all_full = all(
+        axis.before <= 0 and axis.reach - axis.before <= axis.high for axis in window.axes
+    )
     if request.divisor == "kernel" or (all_full and not request.omit_nan):
         return "GIVEN", math.prod(window.kernel)
     return request.divisor.upper(), math.prod(window.kernel)

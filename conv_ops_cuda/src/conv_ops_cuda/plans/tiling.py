@@ -51,7 +51,7 @@ def strip_tile(request: Request, width: int, shares_loads: bool = True) -> Tile:
     while pack > 1 and axis.kernel * pack > _STRIP_ITEMS:
         pack //= 2
     if has_channels_last(request):
-        run = (4 if axis.stride == 1 and pack <= 4 else 2) if overlaps else 1
+        run = (4 if axis.stride == 1 else 2) // (2 if pack > 4 else 1) if overlaps else 1
     else:
         run = max(math.gcd(axis.windows, width), 2 if overlaps else 1)
     while run > 1 and ((run - 1) * axis.stride + axis.span) * pack > _STRIP_ITEMS:

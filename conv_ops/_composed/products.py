@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from .._request import Request
 from .._window import Axis, Window
 from .toolkit import Toolkit
@@ -11,6 +13,7 @@ from .toolkit import Toolkit
 _LEAST_WINDOWS = 256
 # A 1x1 kernel reads the image in place, which is worth more unless the matrix is very thin.
 _LEAST_POINTWISE_WINDOWS = 32
+_BIAS_BUFFER_ITEMS = 1024
 
 
 def is_pointwise(request: Request) -> bool:
@@ -112,7 +115,12 @@ class Products:
 
     def _finish(self, values: Any, bias: Any | None, out: Any) -> None:
         if bias is not None:
-            self._xp.add(values, bias, out=out, casting="unsafe")
+            # NumPy copies the bias out to fill any buffer longer than a plane. This is per thread.
+            previous = np.setbufsize(_BIAS_BUFFER_ITEMS)
+            try:
+                self._xp.add(values, bias, out=out, casting="unsafe")
+            finally:
+                np.setbufsize(previous)
         elif values is not out:
             out[...] = values
 

@@ -1,10 +1,15 @@
 """The `cpu` backend."""
 
+import math
+
 from .._plugins.backend import Backend, Kernel
 from .._plugins.hooks import hookimpl
 from .._request import Request
 from . import isa
 from .kernel import DRIVERS, CompiledKernel
+
+# A depthwise transpose makes one pass over its result for each cell of a stride.
+_MOST_PHASES = 16
 
 
 class CpuBackend(Backend):
@@ -13,6 +18,19 @@ class CpuBackend(Backend):
     name = "cpu"
     priority = 10
     operations = dict.fromkeys(DRIVERS, Request.FEATURES)
+
+    def declines(self, request: Request) -> str | None:
+        if not request.operation.startswith("conv"):
+            return None
+        if not 0 < request.groups == request.channels == request.filters or not request.batch:
+            return "only depthwise convolution has a kernel"
+        if request.dtype.name not in ("float32", "float64"):
+            return "the depthwise kernel takes float32 and float64"
+        if request.operation == "conv_transpose":
+            phases = math.prod(axis.stride for axis in request.window.axes)
+            if phases > _MOST_PHASES or request.features & {"cropping", "pad_mode"}:
+                return "the depthwise transpose takes short strides and zero padding"
+        return None
 
     def prepare(self, request: Request) -> Kernel:
         return CompiledKernel(request)

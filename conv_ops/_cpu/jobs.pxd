@@ -95,6 +95,21 @@ cdef struct Slopes:
     bint watches_factors
     double limit
 
+# A channel's weight for a tap is at channel * channel_stride + weight_offsets[tap].
+cdef struct Depthwise:
+    int kind
+    i64 taps, channel_stride
+    const i64* offsets
+    const i64* weight_offsets
+    # The taps are listed in evenly spaced runs of this many.
+    i64 run
+    # For `weigh`, indexed in bytes. `bias` may be NULL.
+    const char* weights
+    const char* bias
+    # For `sum_taps`: the weight's gradient, indexed in items, and the end of the array of `dst`.
+    double* totals
+    const char* dst_end
+
 ctypedef void (*RowKernel)(const Span* span, void* job) noexcept nogil
 
 cdef struct RowKernels:
@@ -108,3 +123,6 @@ cdef struct RowKernels:
     # These two take a pointer to the item size, an i64 that is 1, 2, 4 or 8.
     RowKernel copy
     RowKernel transpose
+    # These two take a Depthwise.
+    RowKernel weigh
+    RowKernel sum_taps

@@ -5,6 +5,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
 from .argmax cimport pool_with_indices
+from .depthwise cimport depthwise_conv, depthwise_transpose, depthwise_weight_backward
 from .im2col cimport im2col
 from .items cimport BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, i64
 from .norm_gradient cimport lp_pool_backward
@@ -54,6 +55,9 @@ DRIVERS = {
     "avg_pool_backward": <size_t>avg_pool_backward,
     "lp_pool_backward": <size_t>lp_pool_backward,
     "max_unpool": <size_t>max_unpool,
+    "conv": <size_t>depthwise_conv,
+    "conv_transpose": <size_t>depthwise_transpose,
+    "conv_weight_backward": <size_t>depthwise_weight_backward,
 }
 
 

@@ -216,6 +216,14 @@ template <class T> struct Vec {
         else return {v >> bits};
     }
     CONV_INLINE Vec shifted_up(int bits) const { return {(V)((Bits)v << bits)}; }
+    // Fused where the instruction set can, so only convolution, whose last bits may vary, uses it.
+    CONV_INLINE Vec plus_product(Vec a, Vec b) const {
+#if defined(__FMA__)
+        if constexpr (own == F32) return {X86(fmadd_ps)(a.v, b.v, v)};
+        if constexpr (own == F64) return {X86(fmadd_pd)(a.v, b.v, v)};
+#endif
+        return {v + a.v * b.v};
+    }
     CONV_INLINE Vec abs() const { return *this ^ (*this & all(-(T)0)); }
 
     // These two give `b` if either is NaN.

@@ -58,6 +58,7 @@ cdef extern from "rows/simd.h" nogil:
         Vec[T] plus_one_if_equal(Vec[T] a, Vec[T] b)
         Vec[T] shifted_down(int bits)
         Vec[T] shifted_up(int bits)
+        Vec[T] plus_product(Vec[T], Vec[T])
         Vec[T] abs()
         Vec[T] sqrt()
         Vec[T] larger(Vec[T])

@@ -10,6 +10,7 @@ include "sweep.pxi"
 include "runs.pxi"
 include "argmax.pxi"
 include "copy.pxi"
+include "depthwise.pxi"
 include "keys.pxi"
 include "selection.pxi"
 include "ranks.pxi"
@@ -23,6 +24,8 @@ table.runs = runs
 table.argmax = argmax
 table.copy = copy
 table.transpose = transpose
+table.weigh = weigh
+table.sum_taps = sum_taps
 table.encode = encode
 table.rank = rank
 table.histograms = histograms

@@ -14,7 +14,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import dask
 import dask.array as da
 import numpy as np
 import zarr
@@ -32,10 +31,9 @@ def mode_of_four(blocks, axis=None):
         return blocks
     a, b, c, d = (blocks[:, row, :, column] for row, column in np.ndindex(2, 2))
     a, b, c, d = np.minimum(a, b), np.maximum(a, b), np.minimum(c, d), np.maximum(c, d)
-    a, b, c, d = np.minimum(a, c), np.minimum(b, d), np.maximum(a, c), np.maximum(b, d)
-    return np.where(
-        b == c, b, np.where(a == np.minimum(b, c), a, np.where(np.maximum(b, c) == d, d, a))
-    )
+    a, c, b, d = np.minimum(a, c), np.maximum(a, c), np.minimum(b, d), np.maximum(b, d)
+    b, c = np.minimum(b, c), np.maximum(b, c)  # now sorted
+    return np.where((a == b) | (b == c), b, np.where(c == d, c, a))
 
 
 HALVINGS = {
@@ -88,7 +86,9 @@ def pyramid(base, halve):
 def main(folder, side, chunk, memory):
     random = da.random.default_rng(0)
     noise = random.integers(0, 2**16, (side, side), np.uint16, chunks=chunk)
-    save({"image": noise, "labels": noise % 5}, folder)
+    # Not in this process, since on Linux each worker would inherit its peak.
+    with cluster(memory) as workers, Client(workers):
+        save({"image": noise, "labels": noise % 5}, folder)
     print(
         f"Each input is {format_bytes(noise.nbytes)}: {noise.nbytes / (WORKERS * memory):.1f} "
         f"times the limit of {WORKERS} workers with {format_bytes(memory)} each."
@@ -97,7 +97,7 @@ def main(folder, side, chunk, memory):
         # Fresh workers each time, so that each has a peak of its own.
         with cluster(memory) as workers, Client(workers) as client:
             base = da.from_zarr(folder / name)
-            dask.compute(halve(base[: 2 * chunk, :chunk]))  # imports are not timed
+            client.run(halve(base[:2, :2]).compute, scheduler="sync")  # imports are not timed
             start = time.perf_counter()
             save(pyramid(base, halve), folder / f"{name}-{library}")
             seconds, peak = time.perf_counter() - start, max(client.run(peak_memory).values())

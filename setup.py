@@ -13,7 +13,7 @@ from setuptools.errors import CompileError, LinkError
 
 CPU = Path("conv_ops/_cpu")
 # No contraction into fused multiply-adds, so that every code path rounds alike.
-FLAGS = ["-std=c++17", "-g0", "-fno-math-errno", "-ffp-contract=off", "-fno-strict-aliasing"]
+FLAGS = ["-std=c++17", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing"]
 FLAGS += ["-fvisibility=hidden", "-Wno-psabi", "-Wno-array-bounds"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]
 INSTRUCTION_SETS = {"baseline": []}
@@ -30,6 +30,7 @@ def extension(source, flags=("-O2",)):
         language="c++",
         include_dirs=[str(CPU), numpy.get_include()],
         depends=[str(header) for header in CPU.rglob("*.h")],
+        define_macros=[("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION")],
         extra_compile_args=[*FLAGS, *flags],
     )
 

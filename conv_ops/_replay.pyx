@@ -5,17 +5,16 @@ cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.contextvars cimport get_value
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.ref cimport Py_INCREF, PyObject
+from cpython.ref cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from ._allocation cimport new_array
+
 from ._plugins.registry import preferred
 
 cnp.import_array()
-
-cdef extern from "numpy/arrayobject.h":
-    object new_array "PyArray_Empty"(int ndim, cnp.npy_intp* shape, cnp.dtype dtype, int order)
 
 cdef enum:
     KEY_BYTES = 1024
@@ -111,16 +110,15 @@ cdef class Slot:
     cdef cnp.npy_intp[MOST_AXES] sizes
     cdef int ndim
     cdef cnp.dtype dtype
+    cdef double nbytes
 
     def __init__(self, shape, dtype):
-        self.ndim, self.dtype = len(shape), dtype
+        self.ndim, self.dtype, self.nbytes = len(shape), dtype, dtype.itemsize
         for axis, size in enumerate(shape):
-            self.sizes[axis] = size
+            self.sizes[axis], self.nbytes = size, self.nbytes * size
 
     cdef allocate(self):
-        # PyArray_Empty takes over this reference.
-        Py_INCREF(self.dtype)
-        return new_array(self.ndim, self.sizes, self.dtype, 0)
+        return new_array(self.ndim, self.sizes, self.dtype, self.nbytes)
 
     cdef view(self, cnp.ndarray array):
         cdef cnp.PyArray_Dims shape

@@ -1,46 +1,98 @@
 """im2col: one strided copy per tile of windows, from the image or from a staged part of it."""
 
-from .items cimport i64
+from libc.string cimport memset
+
+from .axis_passes cimport Segment, segment_at
+from .items cimport floor_div, i64
 from .nest cimport Nest, add_loop, copy_nest, nest_over
 from .parallel cimport Workload, reserve, run_tasks
-from .problem cimport MOST_AXES, Axis, is_padded
+from .problem cimport CONSTANT, MOST_AXES, Axis, is_padded
+from .reducers cimport fill_items
+from .shifted cimport shift_planes, taps_are_shifts
 from .staging cimport Staged, Staging, Stencil, plan_staging, stage
 from .tiling cimport (
-    CHANNEL, SPATIAL, Block, Tiling, View, array_view, columns_view, order_of, start_tiling, tile_at,
-    view_at, whole,
+    CHANNEL, SPATIAL, Block, Tiling, View, array_view, columns_view, kernel_of, order_of, start_tiling, tile_at,
+    view_at, volume, whole,
 )
 
 cdef enum:
     TILE_BYTES = 24 * 1024
+    # Cells this large are worth a copy each, so borders need no staging.
+    LEAST_UNSTAGED_CELL_BYTES = 64
 
 cdef struct Plan:
     Staging staging
     Tiling tiling
     View columns
     i64[MOST_AXES] tap_strides
-    bint stages
-    # The image's own windows, where it is not staged.
-    Stencil in_place
+    bint padded, stages
     i64 buffer
+
+
+cdef void copy_windows(
+    const Plan* plan, const Block* windows, const Stencil* stencil, const Block* taps
+) noexcept nogil:
+    """Copy some taps of some windows from a stencil that starts at the first of each."""
+    cdef const Problem* problem = plan.staging.problem
+    cdef int axis, dims = SPATIAL + problem.rank
+    cdef View columns = view_at(&plan.columns, windows.start, dims)
+    cdef Nest nest
+    nest_over(&nest, &columns, &stencil.windows, windows.count, dims, -1)
+    for axis in range(problem.rank):
+        nest.dst += taps.start[axis] * plan.tap_strides[axis]
+        add_loop(&nest, taps.count[axis], plan.tap_strides[axis], stencil.tap_strides[axis], 0)
+    copy_nest(&nest, problem.itemsize)
+
+
+cdef void copy_in_place(
+    const Plan* plan, const Stencil* padding, Block* windows, Stencil stencil, Block* taps, int number
+) noexcept nogil:
+    """Split axis `number` into runs of windows with the same taps on data, and copy each."""
+    cdef const Problem* problem = plan.staging.problem
+    cdef Block every_tap = kernel_of(problem)
+    if number == problem.rank:
+        if volume(taps.count, number) < volume(every_tap.count, number):
+            copy_windows(plan, windows, padding, &every_tap)
+        copy_windows(plan, windows, &stencil, taps)
+        return
+    cdef const Axis* axis = &problem.axes[number]
+    cdef int dim = SPATIAL + number
+    cdef i64 start = windows.start[dim], stop = start + windows.count[dim], first
+    cdef i64 stride = stencil.windows.strides[dim]
+    cdef char* origin = stencil.windows.data
+    cdef Segment segment
+    stencil.windows.strides[dim] = stride * min(axis.stride, axis.size)
+    stencil.tap_strides[number] = stride * min(axis.dilation, axis.size)
+    while windows.start[dim] < stop:
+        segment = segment_at(axis, windows.start[dim], stop)
+        first = segment.first + axis.before - windows.start[dim] * axis.stride
+        taps.start[number] = floor_div(first, axis.dilation) if segment.taps else 0
+        windows.count[dim], taps.count[number] = segment.windows, segment.taps
+        stencil.windows.data = origin + segment.first * stride
+        copy_in_place(plan, padding, windows, stencil, taps, number + 1)
+        windows.start[dim] += segment.windows
+    windows.start[dim], windows.count[dim] = start, stop - start
 
 
 cdef void copy_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
     cdef const Plan* plan = <const Plan*>shared
     cdef const Problem* problem = plan.staging.problem
-    cdef int axis, dims = SPATIAL + problem.rank
-    cdef Block tile = tile_at(&plan.tiling, index)
-    cdef View columns = view_at(&plan.columns, tile.start, dims)
-    cdef Stencil stencil
-    cdef Nest nest
+    cdef Block tile = tile_at(&plan.tiling, index), taps = kernel_of(problem)
+    cdef Stencil stencil, padding
+    cdef i64 cell = tile.count[CHANNEL] * problem.itemsize
     if plan.stages:
         stencil = stage(&plan.staging, <Staged*>scratch, scratch + plan.buffer, &tile)
-    else:
-        stencil = plan.in_place
-        stencil.windows = view_at(&stencil.windows, tile.start, dims)
-    nest_over(&nest, &columns, &stencil.windows, tile.count, dims, -1)
-    for axis in range(problem.rank):
-        add_loop(&nest, problem.axes[axis].kernel, plan.tap_strides[axis], stencil.tap_strides[axis], 0)
-    copy_nest(&nest, problem.itemsize)
+        copy_windows(plan, &tile, &stencil, &taps)
+        return
+    if plan.padded:
+        fill_items(scratch + plan.buffer, cell, problem.pad_value, problem.itemsize)
+        memset(&padding, 0, sizeof(padding))
+        padding.windows.data = scratch + plan.buffer
+        padding.windows.begin = padding.windows.data
+        padding.windows.end = padding.windows.data + cell
+        padding.windows.strides[CHANNEL] = problem.itemsize
+    stencil.windows = view_at(&plan.staging.image, tile.start, SPATIAL)
+    copy_in_place(plan, &padding, &tile, stencil, &taps, 0)
 
 
 cdef char innermost_group(const Problem* problem, const char* groups, int length) noexcept nogil:
@@ -56,20 +108,9 @@ cdef char innermost_group(const Problem* problem, const char* groups, int length
     return c"o"
 
 
-cdef Stencil windows_of_image(const Problem* problem, View image) noexcept nogil:
-    cdef Stencil stencil
-    cdef const Axis* axis
-    cdef int number
-    for number in range(problem.rank):
-        axis = &problem.axes[number]
-        image.data -= axis.before * image.strides[SPATIAL + number]
-        stencil.tap_strides[number] = image.strides[SPATIAL + number] * min(axis.dilation, axis.size)
-        image.strides[SPATIAL + number] *= min(axis.stride, axis.size)
-    stencil.windows = image
-    return stencil
-
-
 cdef Status im2col(const Problem* problem, Operands* operands) noexcept nogil:
+    if taps_are_shifts(problem):
+        return shift_planes(problem, operands, False)
     cdef Block windows = whole(problem, True)
     cdef char wanted = innermost_group(problem, problem.layout, 4)
     cdef char stored = innermost_group(problem, b"noc" if problem.channels_last else b"nco", 3)
@@ -87,19 +128,23 @@ cdef Status im2col(const Problem* problem, Operands* operands) noexcept nogil:
     plan.stages = wanted != stored and cost > 2.0 * (plan.staging.image.end - plan.staging.image.begin)
     if wanted != stored and stored == c"c":
         plan.tiling.least[CHANNEL] = 64 // problem.itemsize
+    plan.padded = False
     for axis in range(problem.rank):
-        plan.stages |= is_padded(&problem.axes[axis])
+        plan.padded |= is_padded(&problem.axes[axis])
+    plan.stages |= plan.padded and not (
+        wanted == stored == c"c" and problem.pad_mode == CONSTANT
+        and problem.channels * problem.itemsize >= LEAST_UNSTAGED_CELL_BYTES
+    )
     plan_staging(
         &plan.staging, &plan.tiling,
         order_of(b"ocn" if wanted == c"n" else b"noc" if wanted == c"c" else b"nco", 3, problem.rank),
-        TILE_BYTES, cost,
+        TILE_BYTES if plan.stages else 4 * TILE_BYTES, cost,
     )
-    if plan.stages:
-        reserve(&scratch, sizeof(Staged))
-        plan.buffer = reserve(&scratch, plan.staging.size)
-    else:
-        plan.in_place = windows_of_image(problem, plan.staging.image)
+    reserve(&scratch, sizeof(Staged))
+    plan.buffer = reserve(
+        &scratch, plan.staging.size if plan.stages else plan.tiling.step[CHANNEL] * problem.itemsize
+    )
     return run_tasks(Workload(
-        copy_tile, &plan, plan.tiling.tiles, scratch, sizeof(Staged) * plan.stages, cost,
+        copy_tile, &plan, plan.tiling.tiles, scratch, sizeof(Staged), cost,
         problem.interruptible,
     ))

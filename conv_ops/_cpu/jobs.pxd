@@ -1,10 +1,13 @@
 # What drivers ask of row kernels. A job names bytes and strides, never window geometry.
 
+from libc.stdint cimport uint64_t
+
 from .items cimport Item, i64
 
 cdef enum:
     # How many bytes past a scratch buffer's end a vector load may touch.
     SLACK = 256
+    MOST_STRIP_TAPS = 7
 
 # Three nested loops: blocks, rows, and `width` lanes. Strides are in bytes, steps in items.
 # `aux` is a third position that moves with the loops; each job says what it means.
@@ -110,19 +113,44 @@ cdef struct Depthwise:
     double* totals
     const char* dst_end
 
+# dst = op over a square of taps. `src` holds `rows` by `columns` items, and the first window starts
+# at `first_row` and `first_column`, which may lie outside. Loads stray past the ends of rows.
+cdef struct Strips:
+    Op op
+    int work
+    Item identity, flip
+    i64 kernel, stride, dilation, rows, columns, first_row, first_column
+    # Work items, or NULL: the result is divided by their product.
+    const char* row_divisors
+    const char* lane_divisors
+    # How far on the next job's memory lies, to prefetch it.
+    i64 src_ahead, dst_ahead
+
+# Each tap is the row at its source offset, with `fill` in the lanes that its masks leave out: one
+# bit per lane, one word per vector. Taps go to their own `dst_offsets`, or with none are summed.
+cdef struct Shifts:
+    i64 itemsize, taps
+    Item fill
+    const i64* src_offsets
+    const i64* dst_offsets
+    const uint64_t* masks
+
 ctypedef void (*RowKernel)(const Span* span, void* job) noexcept nogil
 
 cdef struct RowKernels:
     i64 vector_bytes
     RowKernel sweep
     RowKernel runs
+    RowKernel strips
+    RowKernel shifts
     RowKernel argmax
     RowKernel slopes
     # Their jobs are in order_jobs.pxd.
     RowKernel encode, rank, histograms
-    # These two take a pointer to the item size, an i64 that is 1, 2, 4 or 8.
+    # These take a pointer to the item size, an i64 that is 1, 2, 4 or 8.
     RowKernel copy
     RowKernel transpose
+    RowKernel interleave
     # These two take a Depthwise.
     RowKernel weigh
     RowKernel sum_taps

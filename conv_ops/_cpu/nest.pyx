@@ -160,6 +160,16 @@ cdef void copy_nest(Nest* nest, i64 itemsize) noexcept nogil:
     merge_loops(nest)
     last = nest.depth - 1
     take_lanes(nest, last if last >= 0 and nest.loops[last].dst == unit else -1, unit, unit)
+    last = nest.depth - 1
+    if (
+        last >= 0 and 2 <= nest.lanes.count <= 4 and nest.lanes.src != 1 and nest.lanes.src >= 0
+        and nest.loops[last].src == unit and nest.loops[last].dst == nest.lanes.count * unit
+    ):
+        nest.lanes = Loop(nest.loops[last].count, nest.lanes.count, nest.lanes.src, 0)
+        nest.depth = last
+        lengthen_calls(nest)
+        run_nest(nest, row_kernels().interleave, &unit)
+        return
     if nest.lanes.count >= side and not 1 <= nest.lanes.src <= 4:
         for place in range(nest.depth):
             if nest.loops[place].src == unit and nest.loops[place].count >= side:

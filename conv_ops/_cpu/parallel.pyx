@@ -24,6 +24,7 @@ cdef extern from * nogil:
     #endif
     #define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED)
     #define atomic_read(cell) __atomic_load_n(cell, __ATOMIC_RELAXED)
+    #define atomic_swap(cell, value) __atomic_exchange_n(cell, value, __ATOMIC_ACQ_REL)
     #define atomic_write(cell, value) __atomic_store_n(cell, value, __ATOMIC_RELAXED)
     """
     const bint HAS_OPENMP
@@ -32,6 +33,7 @@ cdef extern from * nogil:
     int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
     i64 atomic_add(i64* counter, i64 amount)
     i64 atomic_read(i64* cell)
+    char* atomic_swap(char** cell, char* value)
     void atomic_write(i64* cell, i64 value)
     # Declared without `except`, so that the error stays set for the caller to raise.
     int check_signals "PyErr_CheckSignals"()
@@ -47,6 +49,8 @@ cdef enum:
     # After a stall, work alone for this many times as long.
     SOLO_FACTOR = 12
     LONGEST_SOLO_NS = 1_000_000_000
+    # Scratch up to this size is kept for the next call, since fresh pages cost more than the work.
+    MOST_KEPT_BYTES = 8 << 20
     # Linux's flag for a process that has forked and not called exec.
     FORKED_WITHOUT_EXEC = 0x40
 
@@ -67,6 +71,7 @@ cdef int requested = 0, openmp_limit_at_request = 0
 cdef int quota = cpu_quota()
 cdef bint forked = False
 cdef i64 solo_until_ns = 0, calls_running = 0
+cdef char* kept_memory = NULL
 
 
 cdef int thread_count() noexcept nogil:
@@ -123,6 +128,22 @@ cdef void work_as_team(Team* team, int threads) noexcept nogil:
         atomic_write(&solo_until_ns, now_ns() + min(waited * SOLO_FACTOR, <i64>LONGEST_SOLO_NS))
 
 
+cdef char* take_memory(double size) noexcept nogil:
+    """Return at least `size` bytes, or NULL. The first eight hold how many."""
+    cdef char* memory = atomic_swap(&kept_memory, NULL)
+    if memory != NULL and (<i64*>memory)[0] >= size:
+        return memory
+    free(memory)
+    memory = <char*>malloc(<size_t>size) if size < 2.0 ** 52 else NULL
+    if memory != NULL:
+        (<i64*>memory)[0] = <i64>size
+    return memory
+
+
+cdef void give_back(char* memory) noexcept nogil:
+    free(atomic_swap(&kept_memory, memory) if (<i64*>memory)[0] <= MOST_KEPT_BYTES else memory)
+
+
 cdef Status run_tasks(Workload work) noexcept nogil:
     """Run every task once. Which thread runs which must not affect the result."""
     cdef Team team
@@ -137,8 +158,7 @@ cdef Status run_tasks(Workload work) noexcept nogil:
         threads = thread_count()
     work.scratch = (work.scratch + 63) & ~63
     team.work, team.size, team.interrupted = work, min(threads, work.tasks), False
-    cdef double size = team.size * (<double>work.scratch + sizeof(Share)) + 64
-    cdef char* memory = <char*>malloc(<size_t>size) if size < 2.0 ** 52 else NULL
+    cdef char* memory = take_memory(team.size * (<double>work.scratch + sizeof(Share)) + 64)
     if memory != NULL:
         team.shares = <Share*>(memory + 64 - <size_t>memory % 64)
         team.scratch = <char*>(team.shares + team.size)
@@ -149,7 +169,7 @@ cdef Status run_tasks(Workload work) noexcept nogil:
             work_as_team(&team, threads)
         elif team.size == 1:
             work_through(&team, 0)
-        free(memory)
+        give_back(memory)
     if large:
         atomic_add(&calls_running, -1)
     return NO_MEMORY if memory == NULL else INTERRUPTED if team.interrupted else DONE

@@ -13,6 +13,7 @@ from .problem cimport (
 )
 from .reducers cimport as_stored, extreme_sweep, largest_sum, sum_sweep, sum_work
 from .separable cimport Reduction, longest_chain, reduce_separably
+from .square cimport reduce_in_strips, suits_strips
 from .walk cimport walk_everything
 
 cdef enum:
@@ -168,8 +169,10 @@ cdef Status pool(const Problem* problem, Operands* operands) noexcept nogil:
         if size > 2 * part and set_up(&how, &simple, size // part // (16 if simple.channels > 1 else 1024)):
             if not how.rescues and not how.divides_by_count:
                 return pool_in_parts(&simple, &how, operands, part)
-    if set_up(&how, &simple, longest_chain(&simple)):
-        if how.reading.transform == POWER and not how.reading.power.whole:
-            raise_cells_once(&simple)
-        return reduce_separably(&simple, &how, operands)
-    return walk_everything(&simple, operands)
+    if not set_up(&how, &simple, longest_chain(&simple)):
+        return walk_everything(&simple, operands)
+    if suits_strips(&simple, &how):
+        return reduce_in_strips(&simple, &how, operands)
+    if how.reading.transform == POWER and not how.reading.power.whole:
+        raise_cells_once(&simple)
+    return reduce_separably(&simple, &how, operands)

@@ -15,11 +15,12 @@ from .nest cimport (
 )
 from .parallel cimport Workload, reserve, run_tasks
 from .problem cimport (
-    CONSTANT, MOST_AXES, REDUCE_MAX, REDUCE_MEAN, Axis, Range, as_planes, is_padded, most_overlap,
+    CONSTANT, MOST_AXES, REDUCE_MAX, REDUCE_MEAN, REDUCE_SUM, Axis, Range, as_planes, is_padded, most_overlap,
     span_of, windows_over,
 )
 from .reducers cimport as_stored, extreme_sweep, real_item, sum_sweep, sum_work
 from .scatter cimport avg_backward_by_windows
+from .shifted cimport shift_planes, taps_are_shifts
 from .tiling cimport (
     BATCH, CHANNEL, MOST_DIMS, SPATIAL, Block, Tiling, View, advance, array_view, columns_view,
     dense_view, fit_shared_tiles, image_order, offset_of, start_tiling, tile_at, view_at, volume,
@@ -314,6 +315,9 @@ cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil:
         # In doubles, the mean of equal floats is that float, so that it inverts im2col exactly.
         plan.job = sum_sweep(F64 if plan.averages else sum_work(problem, overlap, overlap, False))
     plan.job.src_kind = as_stored(problem.kind, plan.job.work)
+    if problem.reducer == REDUCE_SUM and is_real(problem.kind) and problem.kind == plan.job.work:
+        if taps_are_shifts(problem):
+            return shift_planes(problem, operands, True)
     return spread(&plan, problem, operands)
 
 

@@ -65,6 +65,15 @@ cdef inline Block whole(const Problem* problem, bint pooled) noexcept nogil:
     return block
 
 
+cdef inline Block kernel_of(const Problem* problem) noexcept nogil:
+    """All of the taps. Unlike other blocks, this has spatial dimensions only."""
+    cdef Block taps
+    cdef int axis
+    for axis in range(problem.rank):
+        taps.start[axis], taps.count[axis] = 0, problem.axes[axis].kernel
+    return taps
+
+
 cdef inline View dense_view(
     const char* data, const Order* order, const i64* counts, i64 itemsize
 ) noexcept nogil:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import _allocation
 from .. import _dtypes as dtypes
-from .._limits import memory_limit
 
 
 class Memory:
@@ -34,9 +34,7 @@ class Memory:
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Any:
         """Return a new C-contiguous array, or raise `MemoryError`."""
-        if np.prod(shape, dtype=float) * dtype.itemsize > memory_limit():
-            raise MemoryError
-        return np.empty(shape, dtype)
+        return _allocation.empty(shape, np.dtype(dtype))
 
     def is_dense(self, array: Any) -> bool:
         """Whether a kernel can take `array` as it is."""

@@ -139,3 +139,49 @@ cdef void transpose(const Span* span, void* argument) noexcept nogil:
         transpose_as(span, <int16_t>0)
     else:
         transpose_as(span, <uint8_t>0)
+
+
+cdef inline void interleave_ways(const Span* shared_span, int ways, Bits like) noexcept nogil:
+    cdef Span span = shared_span[0]
+    cdef Vec[Bits] a, b, c, d
+    cdef i64 block, row, lane, part, left, lanes = a.lanes(), pitch = span.src_step * sizeof(Bits)
+    cdef Bits* dst
+    cdef const char* src
+    for block in range(span.blocks):
+        for row in range(span.rows):
+            dst = <Bits*>(span.dst + block * span.dst_block + row * span.dst_row)
+            src = span.src + block * span.src_block + row * span.src_row
+            left = span.width * ways
+            while left > 0 and span.end - src >= (ways - 1) * pitch + VECTOR_BYTES:
+                a, b = a.load(src), a.load(src + pitch)
+                c = a.load(src + 2 * pitch) if ways > 2 else a
+                d = a.load(src + 3 * pitch) if ways > 3 else c
+                for part in range(ways):
+                    if left > 0:
+                        a.interleaved(ways, part, a, b, c, d).store_first(<char*>dst, min(left, lanes))
+                    dst, left = dst + lanes, left - lanes
+                src += VECTOR_BYTES
+            for lane in range(left):
+                dst[lane] = (<const Bits*>(src + lane % ways * pitch))[lane // ways]
+
+
+cdef void interleave_as(const Span* span, Bits like) noexcept nogil:
+    if span.dst_step == 2:
+        interleave_ways(span, 2, like)
+    elif span.dst_step == 3:
+        interleave_ways(span, 3, like)
+    else:
+        interleave_ways(span, 4, like)
+
+
+cdef void interleave(const Span* span, void* argument) noexcept nogil:
+    """Deal out 2 to 4 (`dst_step`) contiguous runs, `src_step` items apart, into one."""
+    cdef i64 unit = (<const i64*>argument)[0]
+    if unit == 4:
+        interleave_as(span, <int32_t>0)
+    elif unit == 8:
+        interleave_as(span, <int64_t>0)
+    elif unit == 2:
+        interleave_as(span, <int16_t>0)
+    else:
+        interleave_as(span, <uint8_t>0)

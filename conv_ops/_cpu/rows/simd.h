@@ -24,6 +24,8 @@
 #endif
 #endif
 
+#define MASKED_STORES (VECTOR_BYTES == 64)
+#define prefetch(address) __builtin_prefetch(address, 0, 2)
 #define CONV_OUTLINE __attribute__((noinline))
 #define rarely(condition) __builtin_expect(!!(condition), 0)
 
@@ -70,6 +72,15 @@ template <class To, class From, int N> static CONV_INLINE Raw<To, N> convert(Raw
         else if constexpr (std::is_same_v<From, int8_t>) return (Ints)X86(cvtepi8_epi32)(narrow);
         else if constexpr (std::is_same_v<From, uint16_t>) return (Ints)X86(cvtepu16_epi32)(narrow);
         else return (Ints)X86(cvtepi16_epi32)(narrow);
+#endif
+#if VECTOR_BYTES == 64
+    } else if constexpr (sizeof value == 64 && sizeof(From) == 4 && sizeof(To) == 1) {
+        return (Raw<To, N>)_mm512_cvtepi32_epi8((__m512i)value);
+    } else if constexpr (N == 8 && std::is_same_v<From, float> && std::is_same_v<To, double>) {
+        return _mm512_cvtps_pd(value);
+#elif VECTOR_BYTES == 32
+    } else if constexpr (N == 4 && std::is_same_v<From, float> && std::is_same_v<To, double>) {
+        return _mm256_cvtps_pd(value);
 #endif
     } else if constexpr (sizeof(From) * sizeof(To) == 4 && sizeof(From) != 2) {
         return __builtin_convertvector(__builtin_convertvector(value, Raw<int16_t, N>), Raw<To, N>);
@@ -150,15 +161,31 @@ template <class T> struct Vec {
         return load(from);
     }
 
-    // Reads every `step`-th item, for a step of 1 to 4, and so touches N * step items.
-    static CONV_INLINE Vec load_every(const char* from, int64_t step) {
+    // Reads item `phase` of every `step`, for a step of 1 to 4, and so touches N * step items.
+    static CONV_INLINE Vec load_every(const char* from, int64_t step, int phase = 0) {
         auto part = [from](int i) { return read_raw<V>(from + i * VECTOR_BYTES); };
-        auto even = [](int i) { return 2 * i; };
+        auto half = [](V a, V b, int odd) {
+            return odd ? shuffle(a, b, [](int i) { return 2 * i + 1; }) : shuffle(a, b, [](int i) { return 2 * i; });
+        };
         if (step == 1) return {part(0)};
-        if (step == 2) return {shuffle(part(0), part(1), even)};
-        if (step == 4) return {shuffle(shuffle(part(0), part(1), even), shuffle(part(2), part(3), even), even)};
-        V front = shuffle(part(0), part(1), [](int i) { return 3 * i < 2 * N ? 3 * i : 0; });
-        return {shuffle(front, part(2), [](int i) { return 3 * i < 2 * N ? i : 3 * i - N; })};
+        if (step == 2) return {half(part(0), part(1), phase)};
+        if (step == 4) return {half(half(part(0), part(1), phase % 2), half(part(2), part(3), phase % 2), phase / 2)};
+        V a = part(0), b = part(1), c = part(2);
+        return {phase == 0 ? third<0>(a, b, c) : phase == 1 ? third<1>(a, b, c) : third<2>(a, b, c)};
+    }
+
+    // Deals out the first `ways` of a, b, c and d lane by lane, and returns vector `part` of that.
+    static CONV_INLINE Vec interleaved(int ways, int part, Vec a, Vec b, Vec c, Vec d) {
+#define CONV_CASE(WAYS, PART) if (ways == WAYS && part == PART) return {dealt<WAYS, PART>(a.v, b.v, c.v, d.v)};
+        CONV_CASE(2, 0) CONV_CASE(2, 1) CONV_CASE(3, 0) CONV_CASE(3, 1) CONV_CASE(3, 2)
+        CONV_CASE(4, 0) CONV_CASE(4, 1) CONV_CASE(4, 2)
+#undef CONV_CASE
+        return {dealt<4, 3>(a.v, b.v, c.v, d.v)};
+    }
+
+    // One bit for each lane in [start, stop).
+    static CONV_INLINE uint64_t lanes_between(int64_t start, int64_t stop) {
+        return start < stop ? ~uint64_t{} >> (64 - (stop - start)) << start : 0;
     }
 
     // Reads at least `count` items of `kind`, `step` apart, but none outside [begin, end).
@@ -189,11 +216,22 @@ template <class T> struct Vec {
     }
 
     CONV_INLINE void store(void* to) const { memcpy(to, &v, VECTOR_BYTES); }
-    CONV_INLINE void store_first(char* to, int64_t count) const { store_bytes(to, v, count * sizeof(T)); }
+    CONV_INLINE void store_first(char* to, int64_t count) const {
+#if MASKED_STORES
+        _mm512_mask_storeu_epi8(to, _bzhi_u64(-1, count * sizeof(T)), (__m512i)v);
+#else
+        if (__builtin_expect(count == N, 1)) store(to);
+        else store_bytes(to, v, count * sizeof(T));
+#endif
+    }
 
     // Writes `count` items of `kind`, `step` apart. Reals become integers by rounding to even.
     CONV_INLINE void scatter(char* to, int kind, int64_t step, int64_t count) const {
         scatter_raw(v, to, kind, step, count);
+    }
+    // The same, inlined, for a literal kind and step.
+    CONV_INLINE void store_as(char* to, int kind, int64_t step, int64_t count) const {
+        put_as(v, to, kind, step, count);
     }
 
     CONV_INLINE Vec operator+(Vec b) const {
@@ -223,6 +261,22 @@ template <class T> struct Vec {
         if constexpr (own == F64) return {X86(fmadd_pd)(a.v, b.v, v)};
 #endif
         return {v + a.v * b.v};
+    }
+    // Keeps the lanes whose bits are set.
+    CONV_INLINE Vec where(uint64_t lanes, Vec otherwise) const {
+#if MASKED_STORES
+        __m512i yes = (__m512i)v, no = (__m512i)otherwise.v;
+        if constexpr (sizeof(T) == 1) return {(V)_mm512_mask_mov_epi8(no, lanes, yes)};
+        else if constexpr (sizeof(T) == 2) return {(V)_mm512_mask_mov_epi16(no, lanes, yes)};
+        else if constexpr (sizeof(T) == 4) return {(V)_mm512_mask_mov_epi32(no, lanes, yes)};
+        else return {(V)_mm512_mask_mov_epi64(no, lanes, yes)};
+#else
+        using Part = std::conditional_t<sizeof(T) == 8, int32_t, Signed<sizeof(T)>>;
+        auto bit = Vec<Part>::generate([](int i) { return 1 << i * sizeof(Part) / sizeof(T) % (8 * sizeof(Part)); });
+        auto all_bits = Vec<Part>::generate([=](int i) { return sizeof(T) == 1 ? lanes >> i / 8 * 8 : lanes; });
+        Bits keep = (Bits)((all_bits & bit) == bit);
+        return {(V)(((Bits)v & keep) | ((Bits)otherwise.v & ~keep))};
+#endif
     }
     CONV_INLINE Vec abs() const { return *this ^ (*this & all(-(T)0)); }
 
@@ -298,10 +352,22 @@ template <class T> struct Vec {
         }
     }
 
+    template <class Make> static CONV_INLINE V generate(Make make) { return generate(make, Order{}); }
+
 private:
     CONV_INLINE Vec plus_one_if(Bits holds) const {
         if constexpr (VECTOR_BYTES == 64 || is_real) return {holds ? v + 1 : v};
         else return {v - (V)holds};
+    }
+
+    template <int Phase> static CONV_INLINE V third(V a, V b, V c) {
+        V front = shuffle(a, b, [](int i) { return 3 * i + Phase < 2 * N ? 3 * i + Phase : 0; });
+        return shuffle(front, c, [](int i) { return 3 * i + Phase < 2 * N ? i : 3 * i + Phase - N; });
+    }
+
+    template <int Ways, int Part> static CONV_INLINE V dealt(V a, V b, V c, V d) {
+        auto pair = [](int i) { return (Part * N + i) / Ways + (Part * N + i) % Ways % 2 * N; };
+        return shuffle(shuffle(a, b, pair), shuffle(c, d, pair), [](int i) { return (Part * N + i) % Ways < 2 ? i : N + i; });
     }
 
     template <class Make, int... I> static CONV_INLINE V generate(Make make, std::integer_sequence<int, I...>) {
@@ -346,11 +412,9 @@ private:
 
     template <class Items> static CONV_INLINE void store_bytes(char* to, Items items, int64_t size) {
 #if VECTOR_BYTES == 64
-        if constexpr (sizeof items == 64) {
-            if (size <= 16) return _mm_mask_storeu_epi8(to, _bzhi_u32(-1, size), _mm512_castsi512_si128((__m512i)items));
-            if (size <= 32) return _mm256_mask_storeu_epi8(to, _bzhi_u32(-1, size), _mm512_castsi512_si256((__m512i)items));
-            return _mm512_mask_storeu_epi8(to, _bzhi_u64(-1, size), (__m512i)items);
-        }
+        if constexpr (sizeof items == 64) return _mm512_mask_storeu_epi8(to, _bzhi_u64(-1, size), (__m512i)items);
+        if constexpr (sizeof items == 32) return _mm256_mask_storeu_epi8(to, _bzhi_u32(-1, size), (__m256i)items);
+        if constexpr (sizeof items == 16) return _mm_mask_storeu_epi8(to, _bzhi_u32(-1, size), (__m128i)items);
 #endif
         if (size == sizeof items) memcpy(to, &items, sizeof items);
         else if constexpr (sizeof items > VECTOR_BYTES) memcpy(to, &items, size);
@@ -374,7 +438,7 @@ private:
         for (int64_t i = 0; i < count; i++) memcpy(to + i * step * size, (const char*)&items + i * size, size);
     }
 
-    static CONV_OUTLINE void scatter_raw(V v, char* to, int kind, int64_t step, int64_t count) {
+    static CONV_INLINE void put_as(V v, char* to, int kind, int64_t step, int64_t count) {
         if constexpr (is_real) if (kind != own) {
             if (kind == F32) return put(convert<float, T, N>(v), to, step, count);
             if (kind == F64) return put(convert<double, T, N>(v), to, step, count);
@@ -383,10 +447,14 @@ private:
             constexpr T shift = own == F32 ? 0x1.8p23 : 0x1.8p52;
             using S = Signed<sizeof(T)>;
             Bits whole = (Bits)(v + shift) - bit_cast<S>(shift);
-            return each_size(size_of(kind), [&](auto item) {
+            return each_size(size_of(kind), [&](auto item) __attribute__((always_inline)) {
                 put(convert<Signed<sizeof item>, S, N>(whole), to, step, count);
             });
         }
         put(v, to, step, count);
+    }
+
+    static CONV_OUTLINE void scatter_raw(V v, char* to, int kind, int64_t step, int64_t count) {
+        put_as(v, to, kind, step, count);
     }
 };

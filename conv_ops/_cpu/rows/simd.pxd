@@ -1,4 +1,4 @@
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 
 ctypedef fused Real:
     float
@@ -21,8 +21,10 @@ ctypedef fused Work:
 cdef extern from "rows/simd.h" nogil:
     enum:
         VECTOR_BYTES
+        MASKED_STORES
 
     bint rarely(bint condition)
+    void prefetch(const void* address)
     void copy_short(char* to, const char* source, int64_t size, int64_t least)
     void transpose_square[T](T* to, int64_t to_row, const T* source, int64_t source_row)
 
@@ -35,6 +37,9 @@ cdef extern from "rows/simd.h" nogil:
         Vec[T] load(const void* source)
         Vec[T] load_as(const char* source, int kind)
         Vec[T] load_every(const char* source, int64_t step)
+        Vec[T] load_every(const char* source, int64_t step, int phase)
+        Vec[T] interleaved(int ways, int part, Vec[T] a, Vec[T] b, Vec[T] c, Vec[T] d)
+        uint64_t lanes_between(int64_t start, int64_t stop)
         Vec[T] gather(
             const char* source, int kind, int64_t step, int64_t count,
             const char* begin, const char* end,
@@ -42,6 +47,7 @@ cdef extern from "rows/simd.h" nogil:
 
         void store(void* to)
         void store_first(char* to, int64_t count)
+        void store_as(char* to, int kind, int64_t step, int64_t count)
         void scatter(char* to, int kind, int64_t step, int64_t count)
         void store_indices(int64_t* to, int64_t base, int64_t count)
 
@@ -59,6 +65,7 @@ cdef extern from "rows/simd.h" nogil:
         Vec[T] shifted_down(int bits)
         Vec[T] shifted_up(int bits)
         Vec[T] plus_product(Vec[T], Vec[T])
+        Vec[T] where(uint64_t lanes, Vec[T] otherwise)
         Vec[T] abs()
         Vec[T] sqrt()
         Vec[T] larger(Vec[T])

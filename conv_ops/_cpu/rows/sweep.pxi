@@ -2,203 +2,108 @@
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
-from conv_ops._cpu.items cimport BF16, F16, F32, F64, I16, I32, U8, U16, i64, size_of
-from conv_ops._cpu.jobs cimport KEEP, MAX, SUM, Span, Sweep
-from conv_ops._cpu.rows.simd cimport Real, Vec, Work, rarely
+from conv_ops._cpu.items cimport F32, F64, I16, I32, U8, i64, size_of
+from conv_ops._cpu.jobs cimport Span, Sweep
+from conv_ops._cpu.rows.simd cimport MASKED_STORES, VECTOR_BYTES, Vec, Work
 
 cdef enum:
-    ANY = -1
+    # Results that need finishing wait in a buffer of this many vectors.
+    WAITING_VECTORS = 64
 
-cdef enum Extra:
-    PLAIN
-    MASKED
-    # Transforms and weights.
-    REWORKED
-
-# What a loop is compiled for. ANY reads the job instead.
-cdef struct Style:
-    int op, kind, step, taps, extra
+cdef struct Sweeping:
+    const Span* span
+    const Sweep* job
+    # A vector whose source lies in [first, last] loads nothing outside the array.
+    const char* first
+    const char* last
 
 
-cdef inline Vec[Work] read_tap(
-    const Span* span, const Sweep* job, Style style, const char* src, i64 tap, i64 lane, Work flip
-) noexcept nogil:
+cdef inline Lines part_of(const Lines* lines, i64 line, i64 height, i64 turn, i64 width) noexcept nogil:
+    cdef Lines part = lines[0]
+    part.dst += line * part.outer.dst + turn * part.inner.dst
+    part.src += line * part.outer.src + turn * part.inner.src
+    part.aux += line * part.outer.aux + turn * part.inner.aux
+    part.lane += line * part.outer.lane + turn * part.inner.lane
+    part.outer.turns = min(height, part.outer.turns - line)
+    part.inner.turns = min(width, part.inner.turns - turn)
+    return part
+
+
+cdef void reduce_in_bounds(const Sweeping* sweeping, const Lines* lines, Work flip) noexcept nogil:
+    """Halve lines that come near the array's ends, until only a few vectors need care."""
+    cdef i64 height = lines.outer.turns, width = lines.inner.turns
+    cdef i64 down = (height - 1) * lines.outer.src, across = (width - 1) * lines.inner.src
+    cdef Lines part
+    if (
+        sweeping.job.taps and lines.src + min(down, 0) + min(across, 0) >= sweeping.first
+        and lines.src + max(down, 0) + max(across, 0) <= sweeping.last
+    ):
+        reduce_quickly(sweeping.span, sweeping.job, lines, flip)
+    elif height * width <= 4 or not sweeping.job.taps:
+        reduce_carefully(sweeping.span, sweeping.job, lines, flip)
+    else:
+        down, across = height // 2, 0 if height > 1 else width // 2
+        part = part_of(lines, 0, down or height, 0, across or width)
+        reduce_in_bounds(sweeping, &part, flip)
+        part = part_of(lines, down, height, across, width)
+        reduce_in_bounds(sweeping, &part, flip)
+
+
+cdef void sweep_lines(const Sweeping* sweeping, const Lines* lines, Work flip) noexcept nogil:
+    cdef const Sweep* job = sweeping.job
     cdef Vec[Work] v
-    cdef i64 count = min(span.width, v.lanes())
-    if style.step == ANY:
-        v = v.gather(src, job.src_kind, span.src_step, count, span.begin, span.end)
-    elif style.step == 1:
-        v = v.load_as(src, style.kind)
-    else:
-        v = v.load_every(src, style.step)
-    if style.extra == MASKED or (style.extra == ANY and job.masks != NULL):
-        v = v & v.load(job.masks[tap] + lane * sizeof(Work))
-    if style.extra == REWORKED or style.extra == ANY:
-        v = transformed(job, v, <Work>0)
-        if Work in Real and job.weights != NULL:
-            v = v * v.all(<Work>job.weights[tap])
-    return v if style.op == SUM else v ^ v.all(flip)
-
-
-cdef inline Vec[Work] reduce_lanes(
-    const Span* span, const Sweep* job, Style style, const i64* offsets,
-    char* dst, const char* src, i64 lane, Work flip,
-) noexcept nogil:
-    cdef int op = job.op if style.op == ANY else style.op
-    cdef i64 tap, taps = job.taps if style.taps == ANY else style.taps
-    cdef Vec[Work] v
-    if style.step == ANY:
-        if taps == 0:
-            return v.all((<const Work*>job.identity.bytes)[0])
-        src += lane * span.src_step * size_of(job.src_kind)
-    else:
-        src += lane * style.step * size_of(style.kind)
-    v = read_tap(span, job, style, src + offsets[0], 0, lane, flip)
-    for tap in range(1, taps):
-        v = combine(op, v, read_tap(span, job, style, src + offsets[tap], tap, lane, flip), flip)
-    if style.taps != 2 and style.taps != 3 and job.carry:
-        dst += lane * sizeof(Work) + (0 if job.carry == -1 else job.carry)
-        v = combine(op, v, v.load(dst) if style.op == SUM else v.load(dst) ^ v.all(flip), flip)
-    return v if style.op == SUM else v ^ v.all(flip)
-
-
-cdef inline void write_lanes(
-    const Span* span, const Sweep* job, Style style, bint direct, Vec[Work] v,
-    char* dst, i64 lane, i64 count, Work divisor,
-) noexcept nogil:
-    if Work in Real and style.op != MAX and job.divisors != NULL:
-        if job.lane_divisors == NULL:
-            v = v / v.all(divisor)
-        else:
-            v = v / (v.all(divisor) * v.load(job.lane_divisors + lane * sizeof(Work)))
-    if rarely(not direct):
-        if Work is double and job.root != NULL:
-            v = raised(v, job.root)
-        dst += lane * span.dst_step * size_of(job.dst_kind)
-        v.scatter(dst, job.dst_kind, span.dst_step, count)
-    elif count == v.lanes():
-        v.store(dst + lane * sizeof(Work))
-    else:
-        v.store_first(dst, count)
-
-
-cdef inline void sweep_rows(
-    const Span* shared_span, const Sweep* shared_job, Style style, Work flip
-) noexcept nogil:
-    # Local copies, which the compiler knows that no store can change.
-    cdef Span span = shared_span[0]
-    cdef Sweep job = shared_job[0]
-    cdef i64[3] few_offsets
-    cdef const i64* offsets = job.offsets
-    cdef Vec[Work] v, last
-    cdef i64 block, row, lane, tap, lowest = 0, highest = 0
-    cdef i64 lanes = v.lanes(), count = min(span.width, lanes), last_lane = span.width - count
-    cdef bint direct = job.dst_kind == v.kind() and span.dst_step == 1 and job.root == NULL
-    cdef Work divisor = 1
-    cdef char* dst
-    cdef const char* src
-    if style.taps != ANY:
-        for tap in range(style.taps):
-            few_offsets[tap] = job.offsets[tap]
-        offsets = few_offsets
-    if style.step != ANY:
-        lowest = highest = offsets[0]
-        for tap in range(job.taps if style.taps == ANY else style.taps):
-            lowest, highest = min(lowest, offsets[tap]), max(highest, offsets[tap])
-        highest += (last_lane + lanes) * style.step * size_of(style.kind)
-    for block in range(span.blocks):
-        dst, src = span.dst + block * span.dst_block, span.src + block * span.src_block
-        for row in range(span.rows):
-            if style.step != ANY and rarely(
-                src > span.end - highest or (style.extra == MASKED and src < span.begin - lowest)
-            ):
-                sweep_one_row(shared_span, shared_job, block, row, flip)
-            else:
-                if Work in Real and style.op != MAX and job.divisors != NULL:
-                    divisor = <Work>job.divisors[
-                        span.aux + block * span.aux_block + row * span.aux_row
-                    ]
-                # The last vector overlaps the one before, so it must read its carry first.
-                last = reduce_lanes(&span, &job, style, offsets, dst, src, last_lane, flip)
-                lane = 0
-                while lane < last_lane:
-                    v = reduce_lanes(&span, &job, style, offsets, dst, src, lane, flip)
-                    write_lanes(&span, &job, style, direct, v, dst, lane, lanes, divisor)
-                    lane += lanes
-                write_lanes(&span, &job, style, direct, last, dst, last_lane, count, divisor)
-            dst += span.dst_row
-            src += span.src_row
-
-
-cdef void sweep_anything(const Span* span, const Sweep* job, Work flip) noexcept nogil:
-    sweep_rows(span, job, Style(ANY, ANY, ANY, ANY, ANY), flip)
-
-
-cdef void sweep_one_row(
-    const Span* span, const Sweep* job, i64 block, i64 row, Work flip
-) noexcept nogil:
-    """Take the careful way through a row so near the array's end that a load could leave it."""
-    cdef Span one = span[0]
-    one.dst += block * span.dst_block + row * span.dst_row
-    one.src += block * span.src_block + row * span.src_row
-    one.aux += block * span.aux_block + row * span.aux_row
-    one.blocks = one.rows = 1
-    sweep_anything(&one, job, flip)
-
-
-cdef inline void sweep_by_taps(
-    const Span* span, const Sweep* job, int op, int kind, int step, Work flip
-) noexcept nogil:
-    if job.taps == 2 and not job.carry:
-        sweep_rows(span, job, Style(op, kind, step, 2, PLAIN), flip)
-    elif job.taps == 3 and not job.carry:
-        sweep_rows(span, job, Style(op, kind, step, 3, PLAIN), flip)
-    elif step == 1 and job.taps == 1:
-        sweep_rows(span, job, Style(op, kind, 1, 1, PLAIN), flip)
-    else:
-        sweep_rows(span, job, Style(op, kind, step, ANY, PLAIN), flip)
-
-
-cdef inline bint sweep_plain(const Span* span, const Sweep* job, int op, Work flip) noexcept nogil:
-    cdef Vec[Work] v
-    if job.src_kind == v.kind() and span.src_step == 1:
-        sweep_by_taps(span, job, op, v.kind(), 1, flip)
-    elif job.src_kind == v.kind() and span.src_step == 2:
-        sweep_by_taps(span, job, op, v.kind(), 2, flip)
-    elif span.src_step != 1:
-        return False
-    elif Work is float and job.src_kind == F16:
-        sweep_rows(span, job, Style(op, F16, 1, ANY, PLAIN), flip)
-    elif Work is float and job.src_kind == BF16:
-        sweep_rows(span, job, Style(op, BF16, 1, ANY, PLAIN), flip)
-    elif op == SUM and Work is not double and job.src_kind == U8:
-        sweep_rows(span, job, Style(SUM, U8, 1, ANY, PLAIN), flip)
-    elif op == SUM and Work is float and job.src_kind == U16:
-        sweep_rows(span, job, Style(SUM, U16, 1, ANY, PLAIN), flip)
-    elif op == SUM and Work is double and job.src_kind == F32:
-        sweep_rows(span, job, Style(SUM, F32, 1, ANY, PLAIN), flip)
-    else:
-        return False
-    return True
+    cdef i64 step = sweeping.span.dst_step, line = 0, turn
+    if job.dst_kind == v.kind() and step == 1 and job.divisors == NULL and job.root == NULL:
+        reduce_in_bounds(sweeping, lines, flip)
+        return
+    cdef char[(WAITING_VECTORS + 1) * 64] memory
+    cdef i64 width = min(lines.inner.turns, <i64>WAITING_VECTORS), height = WAITING_VECTORS // width
+    cdef Lines part, sums
+    while line < lines.outer.turns:
+        turn = 0
+        while turn < lines.inner.turns:
+            part = sums = part_of(lines, line, height, turn, width)
+            sums.dst = &memory[64 - <size_t>&memory[0] % 64]
+            sums.inner.dst, sums.outer.dst = VECTOR_BYTES, VECTOR_BYTES * part.inner.turns
+            # Whole vectors are quicker to store and load, unless each lane must be gathered.
+            sums.count = v.lanes() if sweeping.span.src_step <= 4 else part.count
+            reduce_in_bounds(sweeping, &sums, flip)
+            finish_lines(job, &part, sums.dst, step, <Work>0)
+            turn += width
+        line += height
 
 
 cdef void sweep_as(const Span* span, const Sweep* job, Work flip) noexcept nogil:
     cdef Vec[Work] v
-    cdef bint reworked = job.transform != KEEP or job.zero_nans or job.weights != NULL
-    if job.taps and not reworked and job.masks == NULL:
-        if job.op == MAX and sweep_plain(span, job, MAX, flip):
-            return
-        if Work in Real or Work is int64_t:
-            if job.op == SUM and sweep_plain(span, job, SUM, flip):
-                return
-    elif Work in Real and job.taps and job.op == SUM and span.src_step == 1:
-        if not reworked and job.src_kind == v.kind():
-            sweep_rows(span, job, Style(SUM, v.kind(), 1, ANY, MASKED), flip)
-            return
-        if job.masks == NULL and job.src_kind == F32:
-            sweep_rows(span, job, Style(SUM, F32, 1, ANY, REWORKED), flip)
-            return
-    sweep_anything(span, job, flip)
+    cdef i64 lanes = v.lanes(), vectors = span.width // lanes, rest = span.width % lanes
+    cdef i64 src_step = span.src_step * size_of(job.src_kind), dst_step = span.dst_step * size_of(job.dst_kind)
+    cdef i64 tap, turn, lane, lowest = job.offsets[0] if job.taps else 0, highest = lowest
+    for tap in range(1, job.taps):
+        lowest, highest = min(lowest, job.offsets[tap]), max(highest, job.offsets[tap])
+    cdef Sweeping sweeping = Sweeping(span, job, span.begin - lowest, span.end - highest - lanes * src_step)
+    cdef Move blocks = Move(span.blocks, span.dst_block, span.src_block, span.aux_block, 0)
+    cdef Move rows = Move(span.rows, span.dst_row, span.src_row, span.aux_row, 0)
+    cdef Move along = Move(vectors, lanes * dst_step, lanes * src_step, 0, VECTOR_BYTES)
+    cdef Lines lines = Lines(span.dst, span.src, span.aux, 0, lanes, rows, along)
+    # The longer of rows and vectors makes the inner loop.
+    if vectors >= 4 or vectors > span.rows:
+        for turn in range(span.blocks):
+            sweep_lines(&sweeping, &lines, flip)
+            lines.dst += blocks.dst
+            lines.src += blocks.src
+            lines.aux += blocks.aux
+        turn = vectors
+    else:
+        turn = 0
+    lines.aux, lines.outer, lines.inner = span.aux, blocks, rows
+    for turn in range(turn, vectors + (rest > 0)):
+        lane, lines.count = turn * lanes, lanes if turn < vectors else rest
+        if not MASKED_STORES and turn == vectors > 0 and not job.carry:
+            lane, lines.count = span.width - lanes, lanes
+        lines.dst = span.dst + lane * dst_step
+        lines.src = span.src + lane * src_step
+        lines.lane = lane * sizeof(Work)
+        sweep_lines(&sweeping, &lines, flip)
 
 
 cdef void sweep(const Span* span, void* argument) noexcept nogil:

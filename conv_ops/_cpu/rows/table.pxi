@@ -6,7 +6,10 @@ from conv_ops._cpu.rows.simd cimport VECTOR_BYTES
 
 include "powers.pxi"
 include "lanewise.pxi"
+include "lines.pxi"
 include "sweep.pxi"
+include "strips.pxi"
+include "shifts.pxi"
 include "runs.pxi"
 include "argmax.pxi"
 include "copy.pxi"
@@ -21,6 +24,8 @@ cdef RowKernels table
 table.vector_bytes = VECTOR_BYTES
 table.sweep = sweep
 table.runs = runs
+table.strips = strips
+table.shifts = shifts
 table.argmax = argmax
 table.copy = copy
 table.transpose = transpose
@@ -30,5 +35,6 @@ table.encode = encode
 table.rank = rank
 table.histograms = histograms
 table.slopes = slopes
+table.interleave = interleave
 
 address = <size_t>&table

@@ -1,0 +1,3 @@
+import numpy as np
+
+def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray: ...

@@ -1,0 +1,161 @@
+"""Two-axis pools with a small square window, in one pass. The problem's channels are last."""
+
+from .isa cimport row_kernels
+from .items cimport I64, i64, size_of, write_real
+from .jobs cimport KEEP, MAX, SLACK, SUM, Span, Strips, Sweep
+from .nest cimport Nest, nest_over, sweep_nest
+from .parallel cimport Workload, reserve, run_tasks
+from .problem cimport FIXED, Axis, Range, cells_under, divisor_factor, reach_of, span_of
+from .reducers cimport as_stored
+from .tiling cimport (
+    BATCH, CHANNEL, SPATIAL, Block, Tiling, View, array_view, dense_view, fit_shared_tiles,
+    image_order, start_tiling, tile_at, view_at, volume, whole,
+)
+
+cdef enum:
+    ROWS = SPATIAL
+    COLUMNS = SPATIAL + 1
+    DIMS = SPATIAL + 2
+    TILE_BYTES = 16 * 1024
+    # A band's output rows. More would outnumber the streams that hardware can prefetch.
+    BAND_ROWS = 12
+    # Bytes by which a strip's loads may stray before and after a row.
+    MARGIN = 1024
+
+cdef struct Plan:
+    const Problem* problem
+    const Reduction* how
+    View image, result
+    Tiling tiling
+    # Offsets in the scratch.
+    i64 source, sums, row_divisors, lane_divisors
+
+# The windows that a thread's divisor tables are for.
+cdef struct State:
+    i64[DIMS] start, count
+
+
+cdef bint suits_strips(const Problem* problem, const Reduction* how) noexcept nogil:
+    cdef const Axis* rows = &problem.axes[0]
+    cdef const Axis* columns = &problem.axes[1]
+    cdef i64 kernel = rows.kernel, stride = rows.stride, cell = problem.channels * size_of(how.job.work)
+    return (
+        problem.rank == 2 and not rows.adaptive and not columns.adaptive
+        and columns.kernel == kernel and columns.stride == stride
+        and rows.dilation == columns.dilation == 1
+        and (2 <= kernel <= 7 and kernel != 6 if stride <= 2 else kernel == stride <= 4)
+        and (problem.channels == 1 or (stride == 1 and cell <= 64))
+        and 0 <= columns.before <= kernel and reach_of(columns, columns.windows) <= columns.size + 2 * kernel
+        and (how.job.op == MAX or how.job.op == SUM) and how.job.work != I64
+        and how.reading.transform == KEEP and not how.reading.zero_nans
+        and (how.reading.src_kind == how.job.work or kernel > stride)
+    )
+
+
+cdef void list_divisors(const Plan* plan, char* scratch, const Block* tile, int dim) noexcept nogil:
+    cdef const Problem* problem = plan.problem
+    cdef State* state = <State*>scratch
+    cdef char* entry = scratch + (plan.row_divisors if dim == ROWS else plan.lane_divisors)
+    cdef i64 window, factor, _channel
+    if state.start[dim] == tile.start[dim] and state.count[dim] == tile.count[dim]:
+        return
+    state.start[dim], state.count[dim] = tile.start[dim], tile.count[dim]
+    for window in range(tile.start[dim], tile.start[dim] + tile.count[dim]):
+        factor = divisor_factor(&problem.axes[dim - SPATIAL], problem.divisor_rule, window)
+        if dim == ROWS and problem.divisor_rule == FIXED:
+            factor = problem.divisor
+        for _channel in range(1 if dim == ROWS else problem.channels):
+            write_real(entry, plan.how.job.work, factor)
+            entry += size_of(plan.how.job.work)
+
+
+cdef View scratch_view(const Plan* plan, char* data, const i64* counts) noexcept nogil:
+    cdef View view = dense_view(data, &plan.tiling.order, counts, size_of(plan.how.job.work))
+    view.end += SLACK
+    return view
+
+
+cdef void convert(const View* dst, const View* src, const i64* counts, Sweep job) noexcept nogil:
+    cdef Nest nest
+    nest_over(&nest, dst, src, counts, DIMS, -1)
+    sweep_nest(&nest, &job)
+
+
+cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
+    cdef const Plan* plan = <const Plan*>shared
+    cdef const Axis* axes = plan.problem.axes
+    cdef Block tile = tile_at(&plan.tiling, index), cells = tile
+    cdef Sweep writing = plan.how.job
+    cdef i64 channels = plan.problem.channels, extent = 0
+    cdef Range under
+    cdef Strips job
+    cdef int dim
+    for dim in range(ROWS, DIMS):
+        under = cells_under(&axes[dim - SPATIAL], tile.start[dim], tile.count[dim])
+        cells.start[dim], cells.count[dim] = under.start, under.stop - under.start
+    cdef View image = view_at(&plan.image, cells.start, DIMS), src = image
+    cdef View result = view_at(&plan.result, tile.start, DIMS), dst = result
+    for dim in range(DIMS):
+        extent += (cells.count[dim] - 1) * image.strides[dim]
+    if (
+        plan.how.reading.src_kind != writing.work
+        or image.data - image.begin < MARGIN or image.end - image.data < extent + MARGIN
+    ):
+        src = scratch_view(plan, scratch + plan.source, cells.count)
+        convert(&src, &image, cells.count, plan.how.reading)
+    writing.dst_kind = as_stored(plan.problem.result_kind, writing.work)
+    if writing.dst_kind != writing.work:
+        dst = scratch_view(plan, scratch + plan.sums, tile.count)
+    job.op, job.work, job.identity, job.flip = writing.op, writing.work, writing.identity, writing.flip
+    job.kernel, job.stride, job.dilation = axes[0].kernel, axes[0].stride, channels
+    job.first_row = tile.start[ROWS] * job.stride - axes[0].before - cells.start[ROWS]
+    job.first_column = (tile.start[COLUMNS] * job.stride - axes[1].before - cells.start[COLUMNS]) * channels
+    job.rows, job.columns = cells.count[ROWS], cells.count[COLUMNS] * channels
+    job.row_divisors = NULL
+    if plan.how.divides:
+        list_divisors(plan, scratch, &tile, ROWS)
+        list_divisors(plan, scratch, &tile, COLUMNS)
+        job.row_divisors, job.lane_divisors = scratch + plan.row_divisors, scratch + plan.lane_divisors
+    dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
+    job.src_ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
+    job.dst_ahead = tile.count[dim] * dst.strides[dim]
+    cdef Span span = Span(
+        dst.data, src.data, 0,
+        tile.count[BATCH], dst.strides[BATCH], src.strides[BATCH], 0,
+        tile.count[ROWS], dst.strides[ROWS], src.strides[ROWS], 0,
+        tile.count[COLUMNS] * channels, 1, job.stride, 0, src.begin, src.end,
+    )
+    row_kernels().strips(&span, &job)
+    if writing.dst_kind != writing.work:
+        convert(&result, &dst, tile.count, writing)
+
+
+cdef Status reduce_in_strips(
+    const Problem* problem, const Reduction* how, Operands* operands
+) noexcept nogil:
+    cdef Block windows = whole(problem, True)
+    cdef i64 size = size_of(how.job.work), stride = problem.axes[0].stride, scratch = 0
+    cdef i64[DIMS] extent
+    cdef Plan plan
+    cdef int dim
+    plan.problem, plan.how = problem, how
+    plan.image = array_view(problem, operands.first, False, size_of(problem.kind))
+    plan.result = array_view(problem, operands.result, True, size_of(problem.result_kind))
+    cdef double cost = (plan.image.end - plan.image.begin) + (plan.result.end - plan.result.begin)
+    start_tiling(&plan.tiling, image_order(problem), windows.count)
+    for dim in range(ROWS, DIMS):
+        plan.tiling.scale[dim], plan.tiling.halo[dim] = stride, span_of(&problem.axes[0]) - stride
+    plan.tiling.least[CHANNEL] = problem.channels
+    plan.tiling.least[ROWS] = max(BAND_ROWS // (stride * stride), 4 * plan.tiling.halo[ROWS] // stride)
+    plan.tiling.least[COLUMNS] = 1024 // (size * problem.channels)
+    fit_shared_tiles(&plan.tiling, TILE_BYTES // size, cost)
+    for dim in range(DIMS):
+        extent[dim] = plan.tiling.step[dim] * plan.tiling.scale[dim] + plan.tiling.halo[dim]
+    reserve(&scratch, sizeof(State) + MARGIN)
+    plan.source = reserve(&scratch, volume(extent, DIMS) * size + MARGIN)
+    plan.sums = reserve(&scratch, volume(plan.tiling.step, DIMS) * size + SLACK)
+    plan.row_divisors = reserve(&scratch, extent[ROWS] * size)
+    plan.lane_divisors = reserve(&scratch, extent[COLUMNS] * problem.channels * size + SLACK)
+    return run_tasks(Workload(
+        pool_tile, &plan, plan.tiling.tiles, scratch, sizeof(State), cost, problem.interruptible
+    ))

@@ -18,13 +18,14 @@ from .problem cimport (
 )
 from .reducers cimport LONGEST_FLOAT32_CHAIN, sum_sweep
 from .tiling cimport (
-    BATCH, CHANNEL, SPATIAL, Block, Tiling, advance, fit_shared_tiles, order_of, start_tiling,
+    BATCH, CHANNEL, SPATIAL, Block, Tiling, advance, fit_shared_tiles, kernel_of, order_of, start_tiling,
     tile_at, volume, whole,
 )
 from .walk cimport Cells, find_cells, next_row, norm_of
 
 cdef enum:
     TILE_BYTES = 32 * 1024
+    MOST_DISTANCES = 64 * 1024
 
 ctypedef fused Sum:
     float
@@ -42,6 +43,10 @@ cdef struct Band:
     i64 image, low, high
     Block windows
     char* sums
+    # For each flat distance from a window's origin: 1 + how far along the last axis the tap at
+    # that distance lies, or 0 for none. Longer distances are not listed.
+    const uint8_t* tap_columns
+    i64 distances
 
 ctypedef void (*Visit)(const Problem*, Operands*, const Band*, int work) noexcept nogil
 
@@ -52,7 +57,7 @@ cdef struct Plan:
     int work
     bint visits_every_window
     Tiling tiling
-    i64 row_cells
+    i64 row_cells, distances, sums
 
 
 cdef inline i64 first_place(const Problem* problem, const Band* band) noexcept nogil:
@@ -68,53 +73,97 @@ cdef inline bint holds(const Axis* axis, Taps taps, i64 position) noexcept nogil
     return offset % axis.dilation == 0 and offset // axis.dilation < <uint64_t>taps.count
 
 
-cdef inline bint in_window(
-    const Problem* problem, const Taps* taps, const double* reciprocals, i64 index
-) noexcept nogil:
-    cdef i64 size, quotient
-    cdef int axis
-    for axis in range(problem.rank - 1, 0, -1):
-        # An index within any real array is far too small for this product to round wrongly.
-        size, quotient = problem.axes[axis].size, <i64>((index + 0.5) * reciprocals[axis])
-        if not holds(&problem.axes[axis], taps[axis], index - quotient * size):
+cdef bint in_window(const Problem* problem, const i64* window, i64 index) noexcept nogil:
+    cdef const Axis* axis
+    cdef int number
+    for number in range(problem.rank - 1, -1, -1):
+        axis = &problem.axes[number]
+        if index < 0 or not axis.size:
             return False
-        index = quotient
-    return holds(&problem.axes[0], taps[0], index)
+        if not holds(axis, data_taps(axis, window[number]), index % axis.size):
+            return False
+        index //= axis.size
+    return index == 0
+
+
+cdef void list_tap_columns(const Problem* problem, uint8_t* columns, i64 distances) noexcept nogil:
+    cdef Block taps = kernel_of(problem), at = taps
+    cdef int axis, last = problem.rank - 1
+    cdef i64 distance
+    while True:
+        distance = 0
+        for axis in range(problem.rank):
+            distance = distance * problem.axes[axis].size + at.start[axis] * problem.axes[axis].dilation
+        if distance < distances:
+            columns[distance] = 1 + at.start[last] * problem.axes[last].dilation
+        if not advance(at.start, &taps, 0, problem.rank):
+            return
+
+
+cdef i64 listed_distances(const Problem* problem) noexcept nogil:
+    """How much of the table of tap columns is worth building."""
+    cdef Block taps = kernel_of(problem), windows = whole(problem, True)
+    cdef double farthest = 0
+    cdef int axis
+    for axis in range(problem.rank):
+        if problem.axes[axis].adaptive or span_of(&problem.axes[axis]) > 255:
+            return 0
+        farthest = farthest * problem.axes[axis].size + span_of(&problem.axes[axis]) - 1
+    if problem.trusted_indices or volume(taps.count, problem.rank) > volume(windows.count, SPATIAL + problem.rank):
+        return 0
+    return <i64>min(farthest + 1, <double>MOST_DISTANCES)
+
+
+cdef i64 row_origin(const Problem* problem, const i64* window, bint* inside) noexcept nogil:
+    """Return the flat position of a row's first window, and whether only the first and last axes
+    can put one of its taps off the data."""
+    cdef const Axis* axis
+    cdef uint64_t origin = 0
+    cdef int number, last = problem.rank - 1
+    cdef i64 start
+    inside[0] = True
+    for number in range(last + 1):
+        axis = &problem.axes[number]
+        start = (window[number] * axis.stride if number < last else 0) - axis.before
+        origin = origin * axis.size + start
+        if number < last and (number or axis.high - axis.low < axis.size or start > axis.size or start < -255):
+            inside[0] &= axis.low <= start and start + span_of(axis) <= axis.high
+    return origin
 
 
 cdef inline void add_at_indices_as(
     const Problem* problem, Operands* operands, const Band* band, Sum* sums, int kind, i64 channels
 ) noexcept nogil:
-    cdef int axis, last = problem.rank - 1
-    cdef i64 place = first_place(problem, band), window, channel, index
-    cdef i64 low = band.low, high = band.high, cells = 1
-    cdef i64 start = band.windows.start[SPATIAL + last], stop = start + band.windows.count[SPATIAL + last]
+    cdef int last = problem.rank - 1
+    cdef Axis inner = problem.axes[last]
+    cdef i64 place = first_place(problem, band), window, channel, index, origin, column
+    cdef i64 low = band.low, high = band.high, start = band.windows.start[SPATIAL + last]
+    cdef uint64_t distance, distances
+    cdef const uint8_t* tap_columns = band.tap_columns
     cdef const i64* indices = <const i64*>operands.second
     cdef const char* grad = operands.first
-    cdef bint checks = not problem.trusted_indices
-    cdef Axis inner = problem.axes[last]
+    cdef bint checks = not problem.trusted_indices, inside, owned
     cdef Block at = band.windows
-    cdef double[8] reciprocals
-    cdef Taps[8] taps
-    for axis in range(problem.rank):
-        reciprocals[axis], cells = 1.0 / max(problem.axes[axis].size, 1), cells * problem.axes[axis].size
     while True:
-        for axis in range(last if checks else 0):
-            taps[axis] = data_taps(&problem.axes[axis], at.start[SPATIAL + axis])
-        for window in range(start, stop):
-            if checks:
-                taps[last] = data_taps(&inner, window)
+        origin = row_origin(problem, &at.start[SPATIAL], &inside)
+        distances = band.distances if inside else 0
+        for window in range(start, start + band.windows.count[SPATIAL + last]):
+            column = window * inner.stride - inner.before - 1 - inner.low
             for channel in range(channels):
                 index = indices[place]
-                if checks and index != -1 and not (
-                    0 <= index < cells and in_window(problem, taps, reciprocals, index)
+                owned, distance = low <= index < high, <uint64_t>index - origin - window * inner.stride
+                # The table proves most indices right with no division; the rest are worked out.
+                if checks and not (
+                    owned and distance < distances and tap_columns[distance]
+                    and <uint64_t>(column + tap_columns[distance]) < <uint64_t>(inner.high - inner.low)
                 ):
-                    operands.bad_index = index
-                elif low <= index < high:
-                    if Sum is uint64_t:
-                        sums[index * channels + channel] += (<const uint64_t*>grad)[place]
-                    else:
-                        sums[index * channels + channel] += <Sum>read_real(grad + place * size_of(kind), kind)
+                    at.start[SPATIAL + last] = window
+                    if index != -1 and not in_window(problem, &at.start[SPATIAL], index):
+                        operands.bad_index = index
+                if owned and Sum is uint64_t:
+                    sums[index * channels + channel] += (<const Sum*>grad)[place]
+                elif owned:
+                    sums[index * channels + channel] += <Sum>read_real(grad + place * size_of(kind), kind)
                 place += 1
         if not advance(at.start, &band.windows, SPATIAL, SPATIAL + last):
             return
@@ -124,6 +173,8 @@ cdef void add_at_indices(const Problem* problem, Operands* operands, const Band*
     cdef int kind = problem.kind
     if kind == F32 and work == F32 and problem.channels == 1:
         add_at_indices_as(problem, operands, band, <float*>band.sums, F32, 1)
+    elif kind == F32 and work == F32:
+        add_at_indices_as(problem, operands, band, <float*>band.sums, F32, problem.channels)
     elif work == F32:
         add_at_indices_as(problem, operands, band, <float*>band.sums, kind, problem.channels)
     elif work == F64:
@@ -225,9 +276,12 @@ cdef void scatter_tile(const void* shared, char* scratch, i64 index) noexcept no
     cdef i64 row_items = plan.row_cells * problem.channels, items = tile.count[BATCH] * rows * row_items
     cdef char* result = plan.operands.result + (tile.start[BATCH] * axis.size + start) * row_items * size_of(problem.kind)
     cdef bint converts = is_real(plan.work) and plan.work != problem.kind
-    cdef char* sums = scratch if converts else result
+    cdef char* sums = scratch + plan.sums if converts else result
     cdef Range windows = Range(0, axis.windows)
     cdef Band band
+    band.tap_columns, band.distances = <uint8_t*>scratch, plan.distances
+    if plan.distances and not scratch[0]:
+        list_tap_columns(problem, <uint8_t*>scratch, plan.distances)
     # The outermost bands also take the windows beyond them, whose indices need checking.
     if not plan.visits_every_window and start > 0:
         windows.start = windows_over(axis, start, rows).start
@@ -266,9 +320,10 @@ cdef Status scatter(const Problem* original, Operands* operands, Visit visit, in
         plan.tiling.least[SPATIAL] = 4 * (most_taps(axis) if axis.adaptive else min(span_of(axis), axis.size))
     fit_shared_tiles(&plan.tiling, <double>TILE_BYTES / max(row_size, 1), cost)
     cdef i64 scratch = plan.tiling.step[BATCH] * plan.tiling.step[SPATIAL] * row_size + SLACK
-    operands.bad_index = -1
+    plan.distances = listed_distances(&plan.problem) if visit == add_at_indices else 0
+    plan.sums, operands.bad_index = (plan.distances + 63) & ~63, -1
     cdef Status status = run_tasks(Workload(
-        scatter_tile, &plan, plan.tiling.tiles, scratch if is_real(work) and work != original.kind else 0, 0,
+        scatter_tile, &plan, plan.tiling.tiles, plan.sums + (scratch if is_real(work) and work != original.kind else 0), plan.sums,
         cost, original.interruptible,
     ))
     return BAD_INDEX if status == DONE and operands.bad_index != -1 else status

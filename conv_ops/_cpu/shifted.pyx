@@ -113,7 +113,9 @@ cdef void shift_tile(const void* shared, char* scratch, i64 index) noexcept nogi
     cdef Nest nest
     job.itemsize, job.taps, job.fill.bits = plan.problem.itemsize, plan.taps, 0
     job.src_offsets = state.src_offsets
-    job.dst_offsets = NULL if plan.folds else &state.dst_offsets[0]
+    job.dst_offsets = NULL
+    if not plan.folds:
+        job.dst_offsets = state.dst_offsets
     job.masks = <uint64_t*>(scratch + plan.masks)
     if not state.ready:
         list_taps(plan, state, <uint64_t*>job.masks)
@@ -130,8 +132,8 @@ cdef Status shift_planes(const Problem* problem, Operands* operands, bint folds)
     cdef i64 scratch = 0
     cdef Plan plan
     plan.problem, plan.folds = problem, folds
-    plan.image = array_view(problem, operands.result if folds else operands.first, False, problem.itemsize)
-    plan.columns = columns_view(problem, operands.first if folds else operands.result, plan.tap_strides)
+    plan.image = array_view(problem, operands.result if folds else <char*>operands.first, False, problem.itemsize)
+    plan.columns = columns_view(problem, <char*>operands.first if folds else operands.result, plan.tap_strides)
     plan.cells, plan.taps = volume(&cells.count[SPATIAL], problem.rank), volume(taps.count, problem.rank)
     plan.lanes = row_kernels().vector_bytes // problem.itemsize
     plan.vectors = ceil_div(plan.cells, plan.lanes)

@@ -83,7 +83,7 @@ cdef void convert(const View* dst, const View* src, const i64* counts, Sweep job
 
 cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
     cdef const Plan* plan = <const Plan*>shared
-    cdef const Axis* axes = plan.problem.axes
+    cdef const Axis* axes = &plan.problem.axes[0]
     cdef Block tile = tile_at(&plan.tiling, index), cells = tile
     cdef Sweep writing = plan.how.job
     cdef i64 channels = plan.problem.channels, extent = 0

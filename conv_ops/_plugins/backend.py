@@ -22,7 +22,8 @@ class Backend:
     """Fills outputs that the core has validated and allocated.
 
     A kernel's arrays are C-contiguous, aligned, in native byte order, and shaped as
-    `request.inputs` and `request.outputs` say. The outputs are not empty and overlap nothing.
+    `request.inputs` and `request.outputs` say. The outputs overlap nothing, and are empty only
+    where there are still indices to check.
     """
 
     #: What `backend=` and `use_backend` call it.

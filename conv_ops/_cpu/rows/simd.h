@@ -339,14 +339,15 @@ template <class T> struct Vec {
         return read_raw<int64_t>(&bits);
     }
 
-    // Writes `count` int64 items: `base` plus each lane, which holds an integer below 2**31.
+    // Writes `count` int64 items: each lane's integer, plus `base` unless it is negative.
     CONV_INLINE void store_indices(int64_t* to, int64_t base, int64_t count) const {
         auto narrow = convert<int32_t, T, N>(v);
         constexpr int M = VECTOR_BYTES / 8;
 #pragma GCC unroll 2
         for (int done = 0; done < N; done += M) {
             auto part = read_raw<Raw<int32_t, M>>((const int32_t*)&narrow + done);
-            auto wide = __builtin_convertvector(part, Raw<int64_t, M>) + base;
+            auto wide = __builtin_convertvector(part, Raw<int64_t, M>);
+            wide = wide < 0 ? wide : wide + base;
             if (count - done >= M) memcpy(to + done, &wide, sizeof wide);
             else if (count > done) store_bytes((char*)(to + done), wide, (count - done) * 8);
         }

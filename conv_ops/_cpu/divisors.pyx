@@ -3,7 +3,7 @@
 from .isa cimport row_kernels
 from .items cimport size_of, write_real
 from .nest cimport Loop, Nest, add_loop, arrange_around, run_nest, start_nest, sweep_nest
-from .problem cimport FIXED, KERNEL, Axis, DivisorRule, divisor_factor
+from .problem cimport FIXED, KERNEL, divisor_factor
 from .tiling cimport CHANNEL, MOST_DIMS, SPATIAL
 
 
@@ -16,20 +16,21 @@ cdef bint varies(const Axis* axis, DivisorRule rule, i64 start, i64 count) noexc
     )
 
 
-cdef void fill_lanes(
-    const Problem* problem, Divisors* tables, int work, i64 start, i64 count, i64 channels
+cdef const char* factors_for(
+    Factors* table, const Axis* axis, DivisorRule rule, int work, i64 start, i64 count, i64 channels
 ) noexcept nogil:
-    cdef const Axis* axis = &problem.axes[problem.rank - 1]
-    cdef char* entry = tables.lanes
-    cdef i64 window, _channel, factor
-    if tables.lanes_start == start and tables.lanes_count == count:
-        return
-    tables.lanes_start, tables.lanes_count = start, count
-    for window in range(start, start + count):
-        factor = divisor_factor(axis, problem.divisor_rule, window)
-        for _channel in range(channels):
-            write_real(entry, work, factor)
-            entry += size_of(work)
+    """Return the factors of `count` windows from `start`, listing them if the table has not."""
+    cdef i64 window, _channel, factor, size = size_of(work), room = LEAST_FACTORS // channels
+    cdef char* entry = table.items
+    if start < table.start or start + count > table.start + table.count:
+        table.start = 0 if start + count <= room else start
+        table.count = min(max(count, room), axis.windows - table.start)
+        for window in range(table.start, table.start + table.count):
+            factor = divisor_factor(axis, rule, window)
+            for _channel in range(channels):
+                write_real(entry, work, factor)
+                entry += size
+    return table.items + (start - table.start) * channels * size
 
 
 cdef void sweep_and_divide(
@@ -38,7 +39,7 @@ cdef void sweep_and_divide(
 ) noexcept nogil:
     """Run `job` over `windows`, which the views start at, and divide. Channels are last.
 
-    `tables.rows` has room for each window, and `tables.lanes` for a row of them and a vector.
+    `tables.rows` has room for each window, and `tables.lanes` for a row of them.
     """
     cdef int dim, last = SPATIAL + problem.rank - 1
     cdef i64 channels = windows.count[CHANNEL], entries = 1, window, entry, count
@@ -74,8 +75,10 @@ cdef void sweep_and_divide(
     if not along_lanes:
         sweep_nest(&nest, &job)
         return
-    fill_lanes(problem, tables, job.work, windows.start[last], windows.count[last], channels)
-    job.lane_divisors = tables.lanes
+    job.lane_divisors = factors_for(
+        &tables.lanes, &problem.axes[last - SPATIAL], problem.divisor_rule, job.work,
+        windows.start[last], windows.count[last], channels,
+    )
     count = windows.count[last] * channels
     arrange_around(&nest, Loop(count, 1, src.strides[last] // (channels * src_size), 0))
     run_nest(&nest, row_kernels().sweep, &job)

@@ -120,9 +120,10 @@ cdef struct Strips:
     int work
     Item identity, flip
     i64 kernel, stride, dilation, rows, columns, first_row, first_column
-    # Work items, or NULL: the result is divided by their product.
+    # Work items, or NULL: the result is divided by their product, and by `divisor`.
     const char* row_divisors
     const char* lane_divisors
+    double divisor
     # How far on the next job's memory lies, to prefetch it.
     i64 src_ahead, dst_ahead
 

@@ -10,7 +10,7 @@ from .axis_passes cimport (
     MOST_LADDER_TAPS, TAPS_PER_SWEEP, Pass, Segment, climb_ladder, ladder_levels, reduce_by_runs,
     reduce_by_scans, reduce_by_segments, segment_at,
 )
-from .divisors cimport Divisors, sweep_and_divide
+from .divisors cimport Divisors, factors_size, sweep_and_divide
 from .items cimport ceil_div, size_of
 from .jobs cimport COUNT, KEEP, POWER, QUOTIENT, SLACK
 from .nest cimport Nest, nest_over, sweep_nest
@@ -264,7 +264,7 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     cdef Block tile = tile_at(&plan.tiling, index)
     cdef State* state = <State*>scratch
     state.divisors.rows = <double*>(scratch + plan.row_divisors)
-    state.divisors.lanes = scratch + plan.lane_divisors
+    state.divisors.lanes.items = scratch + plan.lane_divisors
     if plan.how.divides_by_count:
         average_numbers(plan, scratch, &tile)
     else:
@@ -332,7 +332,7 @@ cdef void lay_out_scratch(Plan* plan) noexcept nogil:
     plan.sums = reserve(&total, 2 * plan.buffer_size * plan.how.divides_by_count)
     plan.run_table = reserve(&total, 16 * step[last] * (plan.ending == RUNS))
     plan.row_divisors = reserve(&total, 8 * volume(step + SPATIAL, problem.rank) * plan.how.divides)
-    plan.lane_divisors = reserve(&total, size * step[last] * step[CHANNEL] * plan.how.divides)
+    plan.lane_divisors = reserve(&total, factors_size(step[last] * step[CHANNEL]))
     reserve(&total, SLACK)
     plan.scratch_size = total
 

@@ -6,7 +6,7 @@ A tile of the image splits into boxes whose cells all take the same taps. Each b
 from libc.string cimport memset
 
 from .coverage cimport Cover, Coverage, find_covers, find_ragged_covers, most_covers
-from .divisors cimport Divisors, sweep_and_divide
+from .divisors cimport Divisors, factors_size, sweep_and_divide
 from .isa cimport row_kernels
 from .items cimport F32, F64, Item, ceil_div, i64, is_real, read_real, size_of
 from .jobs cimport QUOTIENT_OR_ZERO, SLACK, SUM, Sweep
@@ -178,7 +178,7 @@ cdef View divided_source(const Plan* plan, char* scratch, const Block* cells) no
         windows.start[dim], windows.count[dim] = over.start, max(over.stop - over.start, 0)
     cdef View shares = buffer_view(plan, scratch, windows.count)
     cdef View grad = view_at(&plan.source, windows.start, dims)
-    divisors.rows, divisors.lanes = <double*>(scratch + plan.row_divisors), scratch + plan.lane_divisors
+    divisors.rows, divisors.lanes.items = <double*>(scratch + plan.row_divisors), scratch + plan.lane_divisors
     job.src_kind = problem.kind
     if volume(windows.count, dims):
         sweep_and_divide(problem, divisors, job, &windows, &shares, &grad)
@@ -290,7 +290,7 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
     plan.mask = reserve(&total, (MOST_MASKED_WINDOWS + 2 * MASK_MARGIN) * size * plan.masks)
     plan.buffer = reserve(&total, plan.buffer_size * (1 + plan.averages))
     plan.row_divisors = reserve(&total, 8 * volume(extent + SPATIAL, problem.rank) * plan.divides_source)
-    plan.lane_divisors = reserve(&total, size * extent[dims - 1] * extent[CHANNEL] * plan.divides_source)
+    plan.lane_divisors = reserve(&total, factors_size(extent[dims - 1] * extent[CHANNEL]))
     reserve(&total, SLACK)
     plan.scratch_size = total
     return run_tasks(Workload(

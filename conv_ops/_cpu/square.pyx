@@ -1,11 +1,12 @@
 """Two-axis pools with a small square window, in one pass. The problem's channels are last."""
 
+from .divisors cimport Factors, factors_for, factors_size
 from .isa cimport row_kernels
-from .items cimport I64, i64, size_of, write_real
+from .items cimport I64, i64, size_of
 from .jobs cimport KEEP, MAX, SLACK, SUM, Span, Strips, Sweep
 from .nest cimport Nest, nest_over, sweep_nest
 from .parallel cimport Workload, reserve, run_tasks
-from .problem cimport FIXED, Axis, Range, cells_under, divisor_factor, reach_of, span_of
+from .problem cimport FIXED, Axis, DivisorRule, Range, cells_under, reach_of, span_of
 from .reducers cimport as_stored
 from .tiling cimport (
     BATCH, CHANNEL, SPATIAL, Block, Tiling, View, array_view, dense_view, fit_shared_tiles,
@@ -30,9 +31,8 @@ cdef struct Plan:
     # Offsets in the scratch.
     i64 source, sums, row_divisors, lane_divisors
 
-# The windows that a thread's divisor tables are for.
 cdef struct State:
-    i64[DIMS] start, count
+    Factors rows, lanes
 
 
 cdef bint suits_strips(const Problem* problem, const Reduction* how) noexcept nogil:
@@ -50,23 +50,6 @@ cdef bint suits_strips(const Problem* problem, const Reduction* how) noexcept no
         and how.reading.transform == KEEP and not how.reading.zero_nans
         and (how.reading.src_kind == how.job.work or kernel > stride)
     )
-
-
-cdef void list_divisors(const Plan* plan, char* scratch, const Block* tile, int dim) noexcept nogil:
-    cdef const Problem* problem = plan.problem
-    cdef State* state = <State*>scratch
-    cdef char* entry = scratch + (plan.row_divisors if dim == ROWS else plan.lane_divisors)
-    cdef i64 window, factor, _channel
-    if state.start[dim] == tile.start[dim] and state.count[dim] == tile.count[dim]:
-        return
-    state.start[dim], state.count[dim] = tile.start[dim], tile.count[dim]
-    for window in range(tile.start[dim], tile.start[dim] + tile.count[dim]):
-        factor = divisor_factor(&problem.axes[dim - SPATIAL], problem.divisor_rule, window)
-        if dim == ROWS and problem.divisor_rule == FIXED:
-            factor = problem.divisor
-        for _channel in range(1 if dim == ROWS else problem.channels):
-            write_real(entry, plan.how.job.work, factor)
-            entry += size_of(plan.how.job.work)
 
 
 cdef View scratch_view(const Plan* plan, char* data, const i64* counts) noexcept nogil:
@@ -87,6 +70,8 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     cdef Block tile = tile_at(&plan.tiling, index), cells = tile
     cdef Sweep writing = plan.how.job
     cdef i64 channels = plan.problem.channels, extent = 0
+    cdef State* state = <State*>scratch
+    cdef DivisorRule rule = plan.problem.divisor_rule
     cdef Range under
     cdef Strips job
     cdef int dim
@@ -113,9 +98,14 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     job.rows, job.columns = cells.count[ROWS], cells.count[COLUMNS] * channels
     job.row_divisors = NULL
     if plan.how.divides:
-        list_divisors(plan, scratch, &tile, ROWS)
-        list_divisors(plan, scratch, &tile, COLUMNS)
-        job.row_divisors, job.lane_divisors = scratch + plan.row_divisors, scratch + plan.lane_divisors
+        state.rows.items, state.lanes.items = scratch + plan.row_divisors, scratch + plan.lane_divisors
+        job.row_divisors = factors_for(
+            &state.rows, &axes[0], rule, job.work, tile.start[ROWS], tile.count[ROWS], 1
+        )
+        job.lane_divisors = factors_for(
+            &state.lanes, &axes[1], rule, job.work, tile.start[COLUMNS], tile.count[COLUMNS], channels
+        )
+        job.divisor = plan.problem.divisor if rule == FIXED else 1
     dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
     job.src_ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
     job.dst_ahead = tile.count[dim] * dst.strides[dim]
@@ -154,8 +144,8 @@ cdef Status reduce_in_strips(
     reserve(&scratch, sizeof(State) + MARGIN)
     plan.source = reserve(&scratch, volume(extent, DIMS) * size + MARGIN)
     plan.sums = reserve(&scratch, volume(plan.tiling.step, DIMS) * size + SLACK)
-    plan.row_divisors = reserve(&scratch, extent[ROWS] * size)
-    plan.lane_divisors = reserve(&scratch, extent[COLUMNS] * problem.channels * size + SLACK)
+    plan.row_divisors = reserve(&scratch, factors_size(extent[ROWS]))
+    plan.lane_divisors = reserve(&scratch, factors_size(extent[COLUMNS] * problem.channels))
     return run_tasks(Workload(
         pool_tile, &plan, plan.tiling.tiles, scratch, sizeof(State), cost, problem.interruptible
     ))

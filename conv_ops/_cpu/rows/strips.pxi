@@ -53,6 +53,7 @@ cdef inline void reduce_strips(
             )
         if op == SUM and job.row_divisors != NULL:
             lane_divisors = a.load(job.lane_divisors + lane * sizeof(StripWork))
+            lane_divisors = lane_divisors * a.all(<StripWork>job.divisor)
         for block in range(span.blocks):
             dst = span.dst + block * span.dst_block + lane * sizeof(StripWork)
             src = span.src + block * span.src_block + job.first_row * span.src_row

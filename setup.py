@@ -39,6 +39,8 @@ def row_kernels(name, flags):
     always_inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
     # The loops are vectorised by hand; the compiler's own copies would only add build time.
     tuning = ["-O2", "-fpeel-loops", "-fno-tree-vectorize", always_inline]
+    # Past 100 loops in a function, GCC stops allocating registers loop by loop.
+    tuning += ["--param=ira-max-loops-num=9999", "-Wno-unused-command-line-argument"]
     return extension(CPU / "rows" / f"{name}.pyx", [*tuning, *flags])
 
 

@@ -124,8 +124,8 @@ cdef struct Strips:
     const char* row_divisors
     const char* lane_divisors
     double divisor
-    # How far on the next job's memory lies, to prefetch it.
-    i64 src_ahead, dst_ahead
+    # How far on the next job's source lies, to prefetch it.
+    i64 ahead
 
 # Each tap is the row at its source offset, with `fill` in the lanes that its masks leave out: one
 # bit per lane, one word per vector. Taps go to their own `dst_offsets`, or with none are summed.

@@ -17,9 +17,7 @@ cdef enum:
     ROWS = SPATIAL
     COLUMNS = SPATIAL + 1
     DIMS = SPATIAL + 2
-    TILE_BYTES = 16 * 1024
-    # A band's output rows. More would outnumber the streams that hardware can prefetch.
-    BAND_ROWS = 12
+    TILE_BYTES = 48 * 1024
     # Bytes by which a strip's loads may stray before and after a row.
     MARGIN = 1024
 
@@ -107,8 +105,7 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
         )
         job.divisor = plan.problem.divisor if rule == FIXED else 1
     dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
-    job.src_ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
-    job.dst_ahead = tile.count[dim] * dst.strides[dim]
+    job.ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
     cdef Span span = Span(
         dst.data, src.data, 0,
         tile.count[BATCH], dst.strides[BATCH], src.strides[BATCH], 0,
@@ -136,8 +133,8 @@ cdef Status reduce_in_strips(
     for dim in range(ROWS, DIMS):
         plan.tiling.scale[dim], plan.tiling.halo[dim] = stride, span_of(&problem.axes[0]) - stride
     plan.tiling.least[CHANNEL] = problem.channels
-    plan.tiling.least[ROWS] = max(BAND_ROWS // (stride * stride), 4 * plan.tiling.halo[ROWS] // stride)
-    plan.tiling.least[COLUMNS] = 1024 // (size * problem.channels)
+    plan.tiling.least[ROWS] = 3 * plan.tiling.halo[ROWS] // stride
+    plan.tiling.least[COLUMNS] = 16 * 1024 // (size * problem.channels)
     fit_shared_tiles(&plan.tiling, TILE_BYTES // size, cost)
     for dim in range(DIMS):
         extent[dim] = plan.tiling.step[dim] * plan.tiling.scale[dim] + plan.tiling.halo[dim]

@@ -30,13 +30,14 @@ cdef inline Vec[StripWork] reduce_row(
 
 
 cdef inline void reduce_strips(
-    const Span* shared_span, const Strips* shared_job, int op, int kernel, int stride, StripWork flip
+    const Span* shared_span, const Strips* shared_job, int op, int kernel, int stride,
+    bint dilated, StripWork flip,
 ) noexcept nogil:
     cdef Span span = shared_span[0]
     cdef Strips job = shared_job[0]
     cdef Vec[StripWork] a, b, c, d, e, f, g, total, lane_divisors
     cdef Vec[StripWork] identity = a.all((<const StripWork*>&shared_job.identity)[0]) ^ a.all(flip)
-    cdef i64 lanes = a.lanes(), pitch = (job.dilation if stride == 1 else 1) * sizeof(StripWork)
+    cdef i64 lanes = a.lanes(), pitch = (job.dilation if dilated else 1) * sizeof(StripWork)
     cdef i64 block, row, lane = 0, count, column, tap, y
     cdef uint64_t[MOST_STRIP_TAPS] on_data
     cdef char* dst
@@ -72,19 +73,19 @@ cdef inline void reduce_strips(
                     if <uint64_t>y < <uint64_t>job.rows:
                         a = reduce_row(src, pitch, on_data, op, kernel, stride, identity, flip)
                     for column in range(stride):
-                        prefetch(src + job.src_ahead + column * VECTOR_BYTES)
+                        prefetch(src + job.ahead + column * VECTOR_BYTES)
                     src += span.src_row
                     y += 1
-                total = combine(op, b, a, flip)
-                total = combine(op, c, total, flip) if kernel > 2 else total
-                total = combine(op, d, total, flip) if kernel > 3 else total
-                total = combine(op, e, total, flip) if kernel > 4 else total
-                total = combine(op, combine(op, g, f, flip), total, flip) if kernel > 6 else total
+                # The newest row joins last, since the others are ready long before it.
+                total = combine(op, b, c, flip) if kernel > 2 else b
+                total = combine(op, total, d, flip) if kernel > 3 else total
+                total = combine(op, total, e, flip) if kernel > 4 else total
+                total = combine(op, combine(op, total, f, flip), g, flip) if kernel > 6 else total
+                total = combine(op, a, total, flip)
                 if op != SUM:
                     total = total ^ a.all(flip)
                 elif StripWork in Real and job.row_divisors != NULL:
                     total = total / (lane_divisors * a.all((<const StripWork*>job.row_divisors)[row]))
-                prefetch(dst + job.dst_ahead)
                 total.store_first(dst, count)
                 dst += span.dst_row
         lane += lanes
@@ -93,29 +94,31 @@ cdef inline void reduce_strips(
 cdef inline void strips_by_shape(
     const Span* span, const Strips* job, int op, StripWork flip
 ) noexcept nogil:
-    if job.stride == 1:
-        strips_by_kernel(span, job, op, 1, flip)
+    if job.dilation > 1:
+        strips_by_kernel(span, job, op, 1, True, flip)
+    elif job.stride == 1:
+        strips_by_kernel(span, job, op, 1, False, flip)
     elif job.stride == 2:
-        strips_by_kernel(span, job, op, 2, flip)
+        strips_by_kernel(span, job, op, 2, False, flip)
     elif job.stride == 3:
-        reduce_strips(span, job, op, 3, 3, flip)
+        reduce_strips(span, job, op, 3, 3, False, flip)
     else:
-        reduce_strips(span, job, op, 4, 4, flip)
+        reduce_strips(span, job, op, 4, 4, False, flip)
 
 
 cdef inline void strips_by_kernel(
-    const Span* span, const Strips* job, int op, int stride, StripWork flip
+    const Span* span, const Strips* job, int op, int stride, bint dilated, StripWork flip
 ) noexcept nogil:
     if job.kernel == 2:
-        reduce_strips(span, job, op, 2, stride, flip)
+        reduce_strips(span, job, op, 2, stride, dilated, flip)
     elif job.kernel == 3:
-        reduce_strips(span, job, op, 3, stride, flip)
+        reduce_strips(span, job, op, 3, stride, dilated, flip)
     elif job.kernel == 4:
-        reduce_strips(span, job, op, 4, stride, flip)
+        reduce_strips(span, job, op, 4, stride, dilated, flip)
     elif job.kernel == 5:
-        reduce_strips(span, job, op, 5, stride, flip)
+        reduce_strips(span, job, op, 5, stride, dilated, flip)
     else:
-        reduce_strips(span, job, op, 7, stride, flip)
+        reduce_strips(span, job, op, 7, stride, dilated, flip)
 
 
 cdef void strips_as(const Span* span, const Strips* job, StripWork flip) noexcept nogil:

@@ -6,7 +6,7 @@ from .jobs cimport Exponent
 
 cdef enum:
     # Up to this, an integer power is a few multiplications.
-    LARGEST_WHOLE_EXPONENT = 16
+    LARGEST_WHOLE_EXPONENT = 8
 
 
 cdef inline bint is_moderate(double p) noexcept nogil:
@@ -15,7 +15,9 @@ cdef inline bint is_moderate(double p) noexcept nogil:
 
 
 cdef inline Exponent exponent_of(double value) noexcept nogil:
-    cdef double head = <float>value
+    # Twelve bits, so that its product with an octave is exact even in a float.
+    cdef double head = value * (2.0 ** 41 + 1)
+    head -= head - value
     cdef int whole = <int>value if fabs(value) <= LARGEST_WHOLE_EXPONENT else 0
     return Exponent(value, head, value - head, whole if whole == value else 0)
 

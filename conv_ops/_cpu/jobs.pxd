@@ -88,15 +88,15 @@ cdef struct Argmax:
     bint omit_nan
 
 # dst = factors * sign(src) * |src| ** exponent, or 0 where src is 0, for `width` lanes in a row.
+# With no `dst`, only the range of `src` is checked.
 cdef struct Slopes:
-    int dst_kind, src_kind, factor_kind
+    int work, dst_kind, src_kind, factor_kind
     const char* factors
     Exponent exponent
-    # Set if `src` or `factors`, whichever is watched, has an item other than 0 whose magnitude is
-    # not between 1 / limit and limit.
+    # Set if an item other than 0 has a magnitude that is not between 1 / limit and limit.
     bint out_of_range
-    bint watches_factors
-    double limit
+    # A `factor_limit` of 0 checks nothing.
+    double src_limit, factor_limit
 
 # A channel's weight for a tap is at channel * channel_stride + weight_offsets[tap].
 cdef struct Depthwise:

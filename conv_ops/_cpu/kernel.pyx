@@ -8,7 +8,7 @@ from .argmax cimport pool_with_indices
 from .depthwise cimport depthwise_conv, depthwise_transpose, depthwise_weight_backward
 from .im2col cimport im2col
 from .items cimport BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, i64
-from .norm_gradient cimport lp_pool_backward
+from .norms cimport lp_pool, lp_pool_backward
 from .order cimport order_pool
 from .parallel cimport BAD_INDEX, INTERRUPTED, NO_MEMORY, Status
 from .pool cimport pool
@@ -49,7 +49,8 @@ PAD_MODES = {
 DRIVERS = {
     "im2col": <size_t>im2col,
     "col2im": <size_t>col2im,
-    **dict.fromkeys(("max_pool", "min_pool", "sum_pool", "avg_pool", "lp_pool"), <size_t>pool),
+    **dict.fromkeys(("max_pool", "min_pool", "sum_pool", "avg_pool"), <size_t>pool),
+    "lp_pool": <size_t>lp_pool,
     **dict.fromkeys(("median_pool", "mode_pool"), <size_t>order_pool),
     "max_pool_backward": <size_t>max_pool_backward,
     "avg_pool_backward": <size_t>avg_pool_backward,

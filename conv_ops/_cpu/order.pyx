@@ -1,53 +1,78 @@
-"""Median and mode pools: choose the cheapest method, and run those that read staged tiles."""
+"""Median and mode pools: choose the cheapest method, and run those that use vectors."""
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int16_t
 
 from .isa cimport row_kernels
-from .items cimport F32, I16, I32, I64, U8, Item, ceil_div, i64, is_real, size_of, write_integer
-from .jobs cimport SLACK, Span, Sweep
-from .order_jobs cimport (
-    BYTE_VALUES, LARGEST_NETWORK, MOST_LANE_TAPS, Histograms, Rank, rank_room,
-)
-from .order_walk cimport coding_of, encode_keys, rank_by_walking, rank_windows, walking_cycles
-from .parallel cimport Workload, reserve, run_tasks
-from .problem cimport REDUCE_MODE, Axis, as_planes, reach_of, span_of
+from .items cimport F32, I16, I32, I64, U8, Item, ceil_div, floor_div, i64, size_of, write_integer
+from .jobs cimport Span, Sweep
+from .order_jobs cimport BYTE_VALUES, LARGEST_NETWORK, MOST_LANE_TAPS, Histograms, Rank, rank_room
+from .order_walk cimport coding_of, rank_by_walking, rank_windows, walking_cycles
+from .parallel cimport DONE, Workload, reserve, run_tasks
+from .problem cimport REDUCE_MODE, Axis, Range, as_planes, reach_of, span_of
 from .reducers cimport sum_sweep
 from .staging cimport Staged, Staging, Stencil, list_taps, plan_staging, stage
 from .tiling cimport (
-    BATCH, CHANNEL, SPATIAL, Block, Tiling, View, advance, array_view, image_order, offset_of,
-    start_tiling, tile_at, view_at, volume, whole,
+    BATCH, CHANNEL, SPATIAL, Block, Tiling, View, advance, array_view, fit_shared_tiles,
+    image_order, offset_of, start_tiling, tile_at, view_at, volume, whole,
 )
 
 cdef enum:
-    TILE_BYTES = 20 * 1024
+    STAGED_TILE_BYTES = 16 * 1024
+    DIRECT_TILE_BYTES = 128 * 1024
     MOST_HISTOGRAM_TAPS = 32767
 
 cdef struct Plan:
     const Problem* problem
-    Staging keys, marks
+    const Operands* operands
+    bint by_histograms
+    i64 taps
+    # The estimate for one window.
+    double cycles
+    # The windows to do now. Unless they are staged, the kernels read the image itself.
+    Block block
+    bint is_staged
+    Staging items, marks
     Tiling tiling
     View result
-    bint has_mask, by_histograms
-    i64 taps
     # Offsets in the scratch.
-    i64 key_buffer, mark_buffer, offsets, room
+    i64 item_buffer, mark_buffer, offsets, room
 
 cdef struct State:
-    Staged keys, marks
+    Staged items, marks
     bint listed
 
 
-cdef bint meets_padding(const Problem* problem, const Block* tile) noexcept nogil:
-    cdef const Axis* axis
-    cdef i64 start
-    cdef int number
-    for number in range(problem.rank):
-        axis = &problem.axes[number]
-        start = tile.start[SPATIAL + number] * axis.stride - axis.before
-        if start < axis.low or start + reach_of(axis, tile.count[SPATIAL + number]) > axis.high:
+cdef inline Range unpadded_windows(const Axis* axis) noexcept nogil:
+    return Range(
+        max(ceil_div(axis.low + axis.before, axis.stride), 0),
+        min(floor_div(axis.high + axis.before - span_of(axis), axis.stride) + 1, axis.windows),
+    )
+
+
+cdef bint needs_marks(const Plan* plan, const Block* windows) noexcept nogil:
+    cdef Range inner
+    cdef int dim
+    for dim in range(SPATIAL, SPATIAL + plan.problem.rank):
+        inner = unpadded_windows(&plan.problem.axes[dim - SPATIAL])
+        if windows.start[dim] < inner.start or windows.start[dim] + windows.count[dim] > inner.stop:
             return True
-    return False
+    return plan.operands.second != NULL
+
+
+cdef Stencil stencil_in_image(const Plan* plan, const Block* tile) noexcept nogil:
+    cdef Stencil stencil
+    cdef const Axis* axis
+    cdef i64 stride
+    cdef int number
+    stencil.windows = view_at(&plan.items.image, tile.start, SPATIAL)
+    for number in range(plan.problem.rank):
+        axis = &plan.problem.axes[number]
+        stride = stencil.windows.strides[SPATIAL + number]
+        stencil.windows.data += (tile.start[SPATIAL + number] * axis.stride - axis.before) * stride
+        stencil.windows.strides[SPATIAL + number] *= min(axis.stride, axis.size)
+        stencil.tap_strides[number] = stride * min(axis.dilation, axis.size)
+    return stencil
 
 
 cdef void slide_histograms(
@@ -81,15 +106,19 @@ cdef void rank_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     cdef State* state = <State*>scratch
     cdef i64* offsets = <i64*>(scratch + plan.offsets)
     cdef Block tile = tile_at(&plan.tiling, index)
-    cdef Stencil stencil = stage(&plan.keys, &state.keys, scratch + plan.key_buffer, &tile)
-    cdef bint has_nan = encode_keys(
-        problem, scratch + plan.key_buffer, (plan.keys.size - SLACK) // plan.keys.itemsize
-    )
+    cdef Stencil stencil
     cdef i64 marks = 0
-    if has_nan or plan.has_mask or meets_padding(problem, &tile):
-        stage(&plan.marks, &state.marks, scratch + plan.mark_buffer, &tile)
-        marks = plan.mark_buffer - plan.key_buffer
-        stencil.windows.end += marks
+    cdef int dim
+    for dim in range(plan.tiling.order.dims):
+        tile.start[dim] += plan.block.start[dim]
+    if not plan.is_staged:
+        stencil = stencil_in_image(plan, &tile)
+    else:
+        stencil = stage(&plan.items, &state.items, scratch + plan.item_buffer, &tile)
+        if needs_marks(plan, &tile):
+            stage(&plan.marks, &state.marks, scratch + plan.mark_buffer, &tile)
+            marks = plan.mark_buffer - plan.item_buffer
+            stencil.windows.end += marks
     if plan.by_histograms:
         slide_histograms(plan, scratch, &tile, &stencil, marks)
         return
@@ -99,7 +128,7 @@ cdef void rank_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     cdef View result = view_at(&plan.result, tile.start, plan.tiling.order.dims)
     cdef Rank job = Rank(
         coding_of(problem), problem.reducer == REDUCE_MODE, problem.omit_nan, plan.taps, offsets,
-        marks, has_nan, scratch + plan.room,
+        marks, False, scratch + plan.room,
     )
     rank_windows(&job, &result, &stencil.windows, tile.count, plan.tiling.order.dims)
 
@@ -115,9 +144,9 @@ cdef double lane_cycles(const Problem* problem, double taps, double windows) noe
     if taps > MOST_LANE_TAPS:
         return INFINITY
     if problem.reducer == REDUCE_MODE:
-        per_tap = 3 + 0.5 * taps
+        per_tap = 3 + 0.7 * taps
     else:
-        per_tap = 3 if taps <= LARGEST_NETWORK else 5 * size_of(problem.kind)
+        per_tap = 2 if taps <= LARGEST_NETWORK else 6 * size_of(problem.kind)
     if stride > 1 and 2 * problem.channels < lanes:
         per_tap += stride if stride * problem.channels <= 4 else 1.5 * lanes
     return taps * per_tap / min(<double>lanes, windows)
@@ -125,8 +154,8 @@ cdef double lane_cycles(const Problem* problem, double taps, double windows) noe
 
 cdef double histogram_cycles(const Problem* problem, double taps) noexcept nogil:
     """Estimate the cycles per window for a dense 2-D median of bytes."""
-    cdef double cycles = 10 + 1024.0 / row_kernels().vector_bytes
-    cdef const Axis* axis
+    cdef double cycles = 20 + 1500.0 / row_kernels().vector_bytes
+    cdef const Axis* axis = &problem.axes[0]
     cdef int number
     if problem.reducer == REDUCE_MODE or size_of(problem.kind) > 1 or problem.rank < 2:
         return INFINITY
@@ -142,7 +171,7 @@ cdef double histogram_cycles(const Problem* problem, double taps) noexcept nogil
 
 cdef void choose_tiles(Plan* plan, double cost) noexcept nogil:
     cdef const Problem* problem = plan.problem
-    cdef Block windows = whole(problem, True)
+    cdef Block windows = plan.block
     cdef i64 lanes = lanes_for(problem), overlap
     cdef const Axis* axis
     cdef int number
@@ -153,41 +182,46 @@ cdef void choose_tiles(Plan* plan, double cost) noexcept nogil:
         if plan.by_histograms and overlap > 0:
             plan.tiling.least[SPATIAL + number] = max(8 * overlap, 128)
         elif number >= problem.rank - 3:
-            plan.tiling.least[SPATIAL + number] = 4 * overlap
+            plan.tiling.least[SPATIAL + number] = 4 * overlap if plan.is_staged else 8 * overlap
     if not plan.by_histograms:
         plan.tiling.least[CHANNEL] = 2 * lanes
         plan.tiling.least[SPATIAL + problem.rank - 1] = ceil_div(4 * lanes, problem.channels)
         plan.tiling.least[BATCH] = lanes // volume(&windows.count[CHANNEL], problem.rank + 1)
-    plan_staging(&plan.keys, &plan.tiling, image_order(problem), TILE_BYTES, cost)
+    if plan.is_staged:
+        plan_staging(&plan.items, &plan.tiling, image_order(problem), STAGED_TILE_BYTES, cost)
+    else:
+        plan.items.size = 0
+        fit_shared_tiles(&plan.tiling, DIRECT_TILE_BYTES // plan.items.itemsize, cost)
 
 
-cdef Status rank_staged(Plan* plan, Operands* operands, double cost) noexcept nogil:
+cdef Status rank_block(Plan* plan, const Block* block) noexcept nogil:
     cdef const Problem* problem = plan.problem
-    cdef i64 size = size_of(problem.kind), scratch = 0, zeroed, columns
+    cdef i64 size = size_of(problem.kind), scratch = 0, columns
     cdef int last = problem.rank - 1
     cdef int key_kind = U8 if size == 1 else I16 if size == 2 else I32 if size == 4 else I64
-    cdef Item one
-    one.bits = 0
-    write_integer(one.bytes, problem.kind, 1)
-    plan.has_mask = operands.second != NULL
-    plan.result = array_view(problem, operands.result, True, size)
-    plan.keys.problem, plan.keys.itemsize = problem, size
-    plan.keys.fill = NULL
-    plan.keys.conversion = NULL
-    plan.keys.image = array_view(problem, operands.first, False, size)
+    cdef double cost = (8 * plan.cycles + 2 * size) * volume(block.count, SPATIAL + problem.rank)
+    cdef bint has_mask = plan.operands.second != NULL
+    if not cost:
+        return DONE
+    plan.block, plan.is_staged = block[0], needs_marks(plan, block)
+    plan.result = array_view(problem, plan.operands.result, True, size)
+    plan.items.problem, plan.items.itemsize = problem, size
+    plan.items.fill = NULL
+    plan.items.conversion = NULL
+    plan.items.image = array_view(problem, plan.operands.first, False, size)
     choose_tiles(plan, cost)
     # Marks are the mask widened, or with no mask a sum of no taps.
-    cdef Sweep marking = sum_sweep(F32 if plan.has_mask else key_kind)
-    marking.taps, marking.dst_kind = plan.has_mask, key_kind
-    plan.marks = plan.keys
+    cdef Sweep marking = sum_sweep(F32 if has_mask else key_kind)
+    cdef Item one
+    write_integer(one.bytes, key_kind, 1)
+    marking.taps, marking.dst_kind = has_mask, key_kind
+    plan.marks = plan.items
     plan.marks.fill, plan.marks.conversion = one.bytes, &marking
-    if plan.has_mask:
-        marking.src_kind, plan.marks.image = U8, array_view(problem, operands.second, False, 1)
+    if has_mask:
+        marking.src_kind, plan.marks.image = U8, array_view(problem, plan.operands.second, False, 1)
     reserve(&scratch, sizeof(State))
-    plan.key_buffer = reserve(&scratch, plan.keys.size)
-    # Cells that a tile leaves unwritten must not look like NaNs, which would slow it.
-    zeroed = scratch if is_real(problem.kind) else sizeof(State)
-    plan.mark_buffer = reserve(&scratch, plan.keys.size)
+    plan.item_buffer = reserve(&scratch, plan.items.size)
+    plan.mark_buffer = reserve(&scratch, plan.items.size)
     if plan.by_histograms:
         columns = reach_of(&problem.axes[last], plan.tiling.step[SPATIAL + last])
         plan.offsets = plan.room = reserve(&scratch, (columns + 1) * BYTE_VALUES * sizeof(int16_t))
@@ -195,8 +229,49 @@ cdef Status rank_staged(Plan* plan, Operands* operands, double cost) noexcept no
         plan.offsets = reserve(&scratch, 8 * plan.taps)
         plan.room = reserve(&scratch, rank_room(plan.taps))
     return run_tasks(Workload(
-        rank_tile, plan, plan.tiling.tiles, scratch, zeroed, cost, problem.interruptible
+        rank_tile, plan, plan.tiling.tiles, scratch, sizeof(State), cost, problem.interruptible
     ))
+
+
+cdef bint find_interior(const Plan* plan, Block* block) noexcept nogil:
+    """Narrow `block` to windows with no padding, and return whether most of it is left."""
+    cdef const Problem* problem = plan.problem
+    cdef double windows = volume(block.count, SPATIAL + problem.rank)
+    cdef const Axis* axis
+    cdef Range inner
+    cdef i64 margin
+    cdef int number
+    for number in range(problem.rank):
+        axis = &problem.axes[number]
+        inner = unpadded_windows(axis)
+        # A border across the lanes should fill a vector.
+        margin = ceil_div(lanes_for(problem), problem.channels) if number == problem.rank - 1 else 0
+        if inner.start > 0:
+            inner.start = max(inner.start, margin)
+        if inner.stop < axis.windows:
+            inner.stop = min(inner.stop, axis.windows - margin)
+        block.start[SPATIAL + number] = inner.start
+        block.count[SPATIAL + number] = max(inner.stop - inner.start, 0)
+    return 2 * volume(block.count, SPATIAL + problem.rank) > windows
+
+
+cdef Status rank_in_parts(Plan* plan) noexcept nogil:
+    """Do the borders apart, so that the rest needs no staging."""
+    cdef Block rest = whole(plan.problem, True), inner = rest, border
+    cdef Status status = DONE
+    cdef int dim, side
+    if plan.by_histograms or plan.operands.second != NULL or not find_interior(plan, &inner):
+        return rank_block(plan, &rest)
+    for dim in range(SPATIAL, SPATIAL + plan.problem.rank):
+        for side in range(2):
+            border = rest
+            border.start[dim] = inner.start[dim] + inner.count[dim] if side else 0
+            border.count[dim] = rest.count[dim] - border.start[dim] if side else inner.start[dim]
+            status = rank_block(plan, &border)
+            if status != DONE:
+                return status
+        rest.start[dim], rest.count[dim] = inner.start[dim], inner.count[dim]
+    return rank_block(plan, &rest)
 
 
 cdef Status order_pool(const Problem* original, Operands* operands) noexcept nogil:
@@ -212,4 +287,5 @@ cdef Status order_pool(const Problem* original, Operands* operands) noexcept nog
     if walking_cycles(&problem) < cycles:
         return rank_by_walking(&problem, operands)
     plan.problem, plan.taps, plan.by_histograms = &problem, <i64>taps, cycles < in_lanes
-    return rank_staged(&plan, operands, 10 * cycles * windows)
+    plan.operands, plan.cycles = operands, cycles
+    return rank_in_parts(&plan)

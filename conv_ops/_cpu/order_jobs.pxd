@@ -29,20 +29,20 @@ cdef struct Encode:
     Coding coding
     bint found_nan
 
-# dst = the median or mode of the keys at src + offsets[tap], as an item.
+# dst = the median or mode of the items at src + offsets[tap]. The last offset is the largest.
 cdef struct Rank:
     Coding coding
     bint is_mode, omit_nan
     i64 taps
     const i64* offsets
-    # If not 0, this many bytes after each key lies a mark: 1 to skip the key, or else 0.
+    # If not 0, this many bytes after each item lies a mark: 1 to skip the item, or else 0.
     i64 marks
-    # Whether some key may be a NaN's. Then there are marks too.
-    bint has_nan
+    # Whether the source holds keys instead. Only a median of two taps may.
+    bint reads_keys
     # Aligned room for `rank_room(taps)` bytes.
     char* room
 
-# A median of byte keys over `height` rows and `breadth` columns, which move one at a time.
+# A median of bytes over `height` rows and `breadth` columns, which move one at a time.
 cdef struct Histograms:
     Coding coding
     i64 height, breadth

@@ -5,7 +5,6 @@ from .problem cimport REDUCE_MODE, Operands, Problem
 from .tiling cimport View
 
 
-cdef bint encode_keys(const Problem* problem, char* items, i64 count) noexcept nogil
 cdef void rank_windows(
     Rank* job, const View* result, const View* keys, const i64* counts, int dims
 ) noexcept nogil

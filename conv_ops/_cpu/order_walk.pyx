@@ -61,7 +61,6 @@ cdef void rank_windows(
 ) noexcept nogil:
     cdef Sweep likeness = sum_sweep(job.coding.kind)
     cdef Nest nest
-    likeness.taps = 4 * job.taps
     nest_over(&nest, result, keys, counts, dims, -1)
     arrange(&nest, &likeness)
     run_nest(&nest, row_kernels().rank, job)
@@ -232,7 +231,8 @@ cdef inline void slide_line(
 
 
 cdef void slide_plane(
-    const Plan* plan, char* scratch, const Block* tile, const i64* plane, const View* lows, Key* keys
+    const Plan* plan, char* scratch, const Block* tile, const i64* plane, const View* lows,
+    Key* keys,
 ) noexcept nogil:
     cdef const Problem* problem = plan.problem
     cdef int axis, dim = SPATIAL + plan.axis, dims = SPATIAL + problem.rank
@@ -297,7 +297,7 @@ cdef void walk_tile(const void* shared, char* scratch, i64 index) noexcept nogil
         answer_tile(plan, scratch, &tile, lows, <int64_t>0)
     offsets[0], offsets[1], lows.end = 0, plan.highs - plan.lows, scratch + plan.room
     cdef Rank job = Rank(
-        coding_of(plan.problem), False, False, 2, &offsets[0], 0, False, scratch + plan.room
+        coding_of(plan.problem), False, False, 2, &offsets[0], 0, True, scratch + plan.room
     )
     rank_windows(&job, &result, &lows, tile.count, plan.tiling.order.dims)
 
@@ -325,7 +325,7 @@ cdef double sliding_cycles(const Problem* problem, int along, i64* counts) noexc
                 updates *= <double>taps * counts[number]
             cells *= min(reach_of(axis, counts[number]), axis.size)
             windows *= counts[number]
-        cycles = 500 + 70 * windows + 5 * updates + (8 + 4 * size_of(problem.kind)) * cells
+        cycles = 500 + 100 * windows + 5 * updates + (8 + 4 * size_of(problem.kind)) * cells
         if breadth == 1 or 5 * updates < MOST_TILE_CYCLES:
             return cycles / windows if cells < 2.0 ** 30 else INFINITY
         breadth //= 2
@@ -338,7 +338,8 @@ cdef void choose_method(Plan* plan, const Problem* problem) noexcept nogil:
     for axis in range(problem.rank):
         taps *= most_taps(&problem.axes[axis])
     plan.problem, plan.axis = problem, -1
-    plan.cycles = 600 + taps * (3 + 3 * size_of(problem.kind) if problem.reducer == REDUCE_MODE else 6)
+    cycles = 3 + 3 * size_of(problem.kind) if problem.reducer == REDUCE_MODE else 8
+    plan.cycles = 500 + taps * cycles
     for axis in range(problem.rank):
         cycles = sliding_cycles(problem, axis, counts)
         if cycles <= plan.cycles:
@@ -360,7 +361,8 @@ cdef i64 lay_out_scratch(Plan* plan) noexcept nogil:
     cdef int number
     for number in range(problem.rank):
         axis = &problem.axes[number]
-        extent[number], slab[number] = most_taps(axis), 1 if number == plan.axis else most_taps(axis)
+        extent[number] = most_taps(axis)
+        slab[number] = 1 if number == plan.axis else extent[number]
         if slides:
             extent[number] = min(reach_of(axis, plan.tiling.step[SPATIAL + number]), axis.size)
     cdef i64 cells = volume(extent, problem.rank)

@@ -80,15 +80,17 @@ cdef void set_up_norm(Reduction* how, const Problem* problem, int work) noexcept
     cdef double p = problem.p
     # How many doublings the data's magnitudes can span, either way from 1.
     cdef double octaves = 1074 if problem.kind == F64 else 149
-    how.job = sum_sweep(work if p == 1 or p == INFINITY else F64)
+    cdef bint in_floats = problem.in_floats and work != F64
+    how.job = sum_sweep(work if p == 1 or p == INFINITY or in_floats else F64)
     if p == INFINITY:
         how.job.op = MAX
     how.reading = how.job
-    how.reading.transform = SQUARE if p == 2 else ABSOLUTE if p == 1 or p == INFINITY else POWER
-    if how.reading.transform != ABSOLUTE:
+    how.reading.transform = ABSOLUTE
+    if p != 1 and p != INFINITY:
+        how.reading.transform = SQUARE if p == 2 and not in_floats else POWER
         how.exponents[0], how.exponents[1] = exponent_of(p), reciprocal_of(p)
         how.reading.power, how.root = &how.exponents[0], &how.exponents[1]
-        how.rescues = p * octaves > 950
+        how.rescues = p * octaves > 950 and not in_floats
 
 
 cdef void raise_cells_once(Problem* problem) noexcept nogil:

@@ -44,6 +44,8 @@ cdef struct Problem:
     DivisorRule divisor_rule
     i64 divisor
     double p
+    # An lp pool may take its powers in floats, because its caller checks the result's range.
+    bint in_floats
     bint omit_nan, trusted_indices, interruptible
     # The rest concerns columns. `layout` holds the letters n, c, k and o.
     char[4] layout

@@ -62,3 +62,15 @@ def test_one_extreme_cell_disturbs_only_its_own_windows(odd):
     expected = co.lp_pool_backward(grad, x, 2, p=3, backend="reference")
     actual = co.lp_pool_backward(grad, x, 2, p=3, backend="cpu")
     np.testing.assert_allclose(actual, expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("p", [0.3, 2, 2.5, 7])
+@pytest.mark.parametrize("scale", [1e-42, 1e-30, 1e-17, 1e-5, 1e5, 1e17, 1e33])
+def test_float32_powers_may_leave_its_range_in_one_corner(scale, p):
+    x = np.random.default_rng(0).uniform(1, 2, (400, 400)).astype(np.float32)
+    x[-2:, -2:] *= np.float32(scale)
+    grad = np.ones((200, 200), np.float32)
+    for function, arrays in ((co.lp_pool, [x]), (co.lp_pool_backward, [grad, x])):
+        expected = function(*arrays, 2, p=p, backend="reference")
+        actual = function(*arrays, 2, p=p, backend="cpu")
+        np.testing.assert_allclose(actual, expected, rtol=3e-6, atol=2e-45)

@@ -1,6 +1,6 @@
 # The median of bytes at a cost that does not grow with the window (Perreault and Hébert).
 # Each column has a histogram, which moves down by two cells; the window's moves along by two
-# columns. They are cumulative here, so that finding a rank is a binary search.
+# columns. They are cumulative here, so that a rank's key is a count of bins.
 
 from libc.stdint cimport int16_t, uint8_t
 from libc.string cimport memset
@@ -8,14 +8,14 @@ from libc.string cimport memset
 from conv_ops._cpu.items cimport i64
 from conv_ops._cpu.jobs cimport Span
 from conv_ops._cpu.order_jobs cimport BYTE_VALUES, Histograms
-from conv_ops._cpu.rows.simd cimport Vec
+from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Vec
 
 
-cdef inline int16_t counted_key(const char* cell, i64 marks) noexcept nogil:
+cdef inline int16_t counted_key(const char* cell, i64 marks, uint8_t flip) noexcept nogil:
     """A marked cell lies beyond every bin."""
     if marks and cell[marks]:
         return BYTE_VALUES
-    return <uint8_t>cell[0]
+    return <uint8_t>cell[0] ^ flip
 
 
 cdef inline void move_column(
@@ -27,7 +27,7 @@ cdef inline void move_column(
     cdef int part, at
     for part in range(BYTE_VALUES // v.lanes()):
         at = part * v.lanes()
-        # The bin gains limit > new and loses limit > old, which is to gain old >= limit and lose 1.
+        # A bin counts the keys below its limit. It loses the old one unless that was not below.
         v = v.load(column + at).plus_one_if_above(limits, new)
         v = (v - v.all(1)).plus_one_if_above(old + v.all(1), limits)
         v.store(column + at)
@@ -38,10 +38,14 @@ cdef inline void move_column(
 
 
 cdef inline int key_in_histogram(const int16_t* window, int rank) noexcept nogil:
-    cdef int level, key = 0
-    for level in range(7, -1, -1):
-        key += <int>(window[key + (1 << level) - 1] <= rank) << level
-    return key
+    cdef Vec[int16_t] v, bins = v.all(0), beyond = v.all(rank + 1)
+    cdef int part, way
+    for part in range(BYTE_VALUES // v.lanes()):
+        bins = bins.plus_one_if_above(beyond, v.load(window + part * v.lanes()))
+    for way in range(5):
+        if (32 >> way) < VECTOR_BYTES:
+            bins = bins + bins.swapped(32 >> way)
+    return bins.lane(0)
 
 
 cdef inline uint8_t histogram_median(const int16_t* window) noexcept nogil:
@@ -66,7 +70,8 @@ cdef void histograms(const Span* shared_span, void* argument) noexcept nogil:
     memset(job.counts, 0, columns * BYTE_VALUES * sizeof(int16_t))
     for column in range(columns):
         for row in range(job.height - 1):
-            entering = counted_key(span.src + row * span.src_row + column * span.src_step, job.marks)
+            cell = span.src + row * span.src_row + column * span.src_step
+            entering = counted_key(cell, job.marks, flip)
             move_column(job.counts + column * BYTE_VALUES, entering, leaving, NULL, NULL)
     for row in range(span.rows):
         memset(window, 0, BYTE_VALUES * sizeof(int16_t))
@@ -74,9 +79,9 @@ cdef void histograms(const Span* shared_span, void* argument) noexcept nogil:
         for column in range(columns):
             counts = job.counts + column * BYTE_VALUES
             cell = span.src + row * span.src_row + column * span.src_step
-            entering = counted_key(cell + (job.height - 1) * span.src_row, job.marks)
+            entering = counted_key(cell + (job.height - 1) * span.src_row, job.marks, flip)
             if row:
-                leaving = counted_key(cell - span.src_row, job.marks)
+                leaving = counted_key(cell - span.src_row, job.marks, flip)
             if column < job.breadth:
                 move_column(counts, entering, leaving, window, NULL)
             else:

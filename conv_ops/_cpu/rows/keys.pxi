@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 from conv_ops._cpu.items cimport F16, F32, F64, i64, is_real, is_signed, size_of
 from conv_ops._cpu.jobs cimport Span
@@ -21,39 +22,46 @@ cdef inline Key infinity_bits(int kind, Key like) noexcept nogil:
     return <Key>(<i64>highest_key(like) >> fraction << fraction)
 
 
-cdef void encode_as(Key* items, i64 count, Encode* job, Key like) noexcept nogil:
-    cdef Vec[Key] v, size, sign
-    cdef Vec[Key] zero = v.all(0), top = v.all(highest_key(like)), largest = zero
-    cdef Vec[Key] flip = v.all(integer_flip(job.coding.kind, like))
-    cdef Vec[Key] infinity = v.all(infinity_bits(job.coding.kind, like))
-    cdef Vec[Key] merges = v.all(job.coding.merges_zeros)
+cdef inline bint exceeds_infinity(Coding coding, Vec[Key] magnitude, Key like) noexcept nogil:
+    return (magnitude.all(infinity_bits(coding.kind, like)) - magnitude).any_negative()
+
+
+cdef inline Vec[Key] real_key(Vec[Key] bits, bint merges_zeros, Key like) noexcept nogil:
+    cdef Vec[Key] sign = bits.shifted_down(8 * sizeof(Key) - 1)
+    return (bits ^ (sign & bits.all(highest_key(like)))) + (sign & bits.all(merges_zeros))
+
+
+cdef bint encode_items(Coding coding, Key* items, i64 count, Key like) noexcept nogil:
+    """Turn whole vectors of items into keys, and return whether any is NaN."""
+    cdef Vec[Key] v, size, top = v.all(highest_key(like)), largest = v.all(0)
+    cdef Vec[Key] infinity = v.all(infinity_bits(coding.kind, like))
     cdef i64 done = 0
-    zero.store(items + count)
-    if Key is not uint8_t and is_real(job.coding.kind):
+    if Key is not uint8_t and is_real(coding.kind):
         while done < count:
             v = v.load(items + done)
-            size, sign = v & top, v.shifted_down(8 * sizeof(Key) - 1)
+            size = v & top
             largest = largest.larger(size)
-            size.if_above(infinity, top, (size ^ sign) + (sign & merges)).store(items + done)
+            size.if_above(infinity, top, real_key(v, coding.merges_zeros, like)).store(items + done)
             done += v.lanes()
-        job.found_nan = (infinity - largest).any_negative()
-    elif integer_flip(job.coding.kind, like):
-        while done < count:
-            (v.load(items + done) ^ flip).store(items + done)
-            done += v.lanes()
+        return exceeds_infinity(coding, largest, like)
+    while done < count and integer_flip(coding.kind, like):
+        (v.load(items + done) ^ v.all(integer_flip(coding.kind, like))).store(items + done)
+        done += v.lanes()
+    return False
 
 
 cdef void encode(const Span* span, void* argument) noexcept nogil:
     cdef Encode* job = <Encode*>argument
     cdef i64 size = size_of(job.coding.kind)
+    memset(span.dst + span.width * size, 0, VECTOR_BYTES)
     if size == 1:
-        encode_as(<uint8_t*>span.dst, span.width, job, <uint8_t>0)
+        job.found_nan = encode_items(job.coding, <uint8_t*>span.dst, span.width, <uint8_t>0)
     elif size == 2:
-        encode_as(<int16_t*>span.dst, span.width, job, <int16_t>0)
+        job.found_nan = encode_items(job.coding, <int16_t*>span.dst, span.width, <int16_t>0)
     elif size == 4:
-        encode_as(<int32_t*>span.dst, span.width, job, <int32_t>0)
+        job.found_nan = encode_items(job.coding, <int32_t*>span.dst, span.width, <int32_t>0)
     else:
-        encode_as(<int64_t*>span.dst, span.width, job, <int64_t>0)
+        job.found_nan = encode_items(job.coding, <int64_t*>span.dst, span.width, <int64_t>0)
 
 
 cdef inline Vec[Key] real_bits(Vec[Key] key, bint merges_zeros, Key like) noexcept nogil:

@@ -18,6 +18,7 @@ cdef inline Vec[Work] combine(int op, Vec[Work] a, Vec[Work] b, Work zero) noexc
 
 
 cdef inline Vec[Work] transformed(const Sweep* job, Vec[Work] v, Work zero) noexcept nogil:
+    cdef Vec[Work] power
     if Work in Real:
         if job.transform == COUNT:
             return v.if_nan(v.all(zero), v.all(1))
@@ -27,6 +28,10 @@ cdef inline Vec[Work] transformed(const Sweep* job, Vec[Work] v, Work zero) noex
             return v * v
         if job.transform == ABSOLUTE:
             return v.abs()
-        if Work is double and job.transform == POWER:
-            return raised(v.abs(), job.power)
+        if job.transform == POWER:
+            power = raised(v.abs(), job.power, zero)
+            if Work is float:
+                # Only zeros may give a norm of 0, so that an underflow shows in the result.
+                return v.if_equal(v.all(zero), power, v.all(2.0 ** -126).larger(power))
+            return power
     return v

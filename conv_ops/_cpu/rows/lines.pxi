@@ -223,8 +223,8 @@ cdef inline void finish_lines_as(
                 if lines.inner.aux:
                     by, aux = v.all(<Work>job.divisors[aux]), aux + lines.inner.aux
                 v = v / (by if job.lane_divisors == NULL else by * v.load(job.lane_divisors + lane))
-            if Work is double and job.root != NULL:
-                v = raised(v, job.root)
+            if Work in Real and job.root != NULL:
+                v = raised(v, job.root, zero)
             if common:
                 v.store_as(dst, kind, step, lines.count)
             else:

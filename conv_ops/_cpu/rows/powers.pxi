@@ -1,9 +1,9 @@
-# Powers of vectors of doubles, as 2 ** (exponent * log2(base)), to within a few roundings.
+# Powers of vectors, as 2 ** (exponent * log2(base)), to within a few roundings.
 
 from libc.math cimport INFINITY
 
 from conv_ops._cpu.jobs cimport Exponent
-from conv_ops._cpu.rows.simd cimport Vec
+from conv_ops._cpu.rows.simd cimport Real, Vec
 
 cdef extern from *:
     """
@@ -24,10 +24,21 @@ cdef extern from *:
     const double* EXP2_SERIES
 
 
-cdef inline Vec[double] series(Vec[double] x, const double* factors, int pairs) noexcept nogil:
+cdef inline int digits_of(Real like) noexcept nogil:
+    """The bits after the point."""
+    return 52 if Real is double else 23
+
+
+cdef inline int bias_of(Real like) noexcept nogil:
+    return 1023 if Real is double else 127
+
+
+cdef inline Vec[Real] series(
+    Vec[Real] x, const double* factors, int pairs, Real like
+) noexcept nogil:
     """Sum the even and odd terms apart, so that neither waits for the other."""
-    cdef Vec[double] square = x * x
-    cdef Vec[double] even = x.all(factors[2 * pairs - 2]), odd = x.all(factors[2 * pairs - 1])
+    cdef Vec[Real] square = x * x
+    cdef Vec[Real] even = x.all(factors[2 * pairs - 2]), odd = x.all(factors[2 * pairs - 1])
     cdef int pair
     for pair in range(pairs - 2, -1, -1):
         even = even * square + x.all(factors[2 * pair])
@@ -35,46 +46,51 @@ cdef inline Vec[double] series(Vec[double] x, const double* factors, int pairs) 
     return even + odd * x
 
 
-cdef inline Vec[double] nearest_whole(Vec[double] x) noexcept nogil:
-    return (x + x.all(1.5 * 2.0 ** 52)) - x.all(1.5 * 2.0 ** 52)
+cdef inline Vec[Real] nearest_whole(Vec[Real] x, Real like) noexcept nogil:
+    cdef Vec[Real] shift = x.all(1.5 * 2.0 ** digits_of(like))
+    return (x + shift) - shift
 
 
-cdef inline Vec[double] two_to_the(Vec[double] whole) noexcept nogil:
-    return (whole + whole.all(2.0 ** 52 + 1023)).shifted_up(52)
+cdef inline Vec[Real] two_to_the(Vec[Real] whole, Real like) noexcept nogil:
+    return (whole + whole.all(2.0 ** digits_of(like) + bias_of(like))).shifted_up(digits_of(like))
 
 
-cdef Vec[double] any_power(Vec[double] base, const Exponent* exponent) noexcept nogil:
-    cdef Vec[double] one = base.all(1), tiny = base.all(2.0 ** -1022), magic = base.all(2.0 ** 52)
-    cdef Vec[double] x, octave, s, exact, rest, whole, half, root_two = base.all(2.0 ** 0.5)
+cdef inline Vec[Real] within(Vec[Real] x, Real limit) noexcept nogil:
+    return x.larger(x.all(-limit)).smaller(x.all(limit))
+
+
+cdef Vec[Real] any_power(Vec[Real] base, const Exponent* exponent, Real like) noexcept nogil:
+    cdef int digits = digits_of(like), bias = bias_of(like), others = 8 * sizeof(Real) - digits
+    cdef Vec[Real] x, octave, s, exact, rest, whole, half
+    cdef Vec[Real] one = x.all(1), root_two = x.all(2.0 ** 0.5)
+    cdef Vec[Real] tiny = x.all(2.0 ** (1 - bias)), shift = x.all(2.0 ** digits)
     # Split the base into 2 ** octave times an x within half an octave of 1.
-    x = tiny.if_above(base, base * x.all(2.0 ** 54), base)
-    octave = (x.shifted_down(52) ^ magic) - magic
-    octave = octave - tiny.if_above(base, x.all(1023 + 54), x.all(1023))
-    x = x.shifted_up(12).shifted_down(12) ^ one
+    x = tiny.if_above(base, base * shift, base)
+    octave = (x.shifted_down(digits) ^ shift) - shift
+    octave = octave - tiny.if_above(base, x.all(bias + digits), x.all(bias))
+    x = x.shifted_up(others).shifted_down(others) ^ one
     octave = x.if_above(root_two, octave + one, octave)
     x = x.if_above(root_two, x * x.all(0.5), x)
     s = (x - one) / (x + one)
+    s = s * x.all(exponent.value) * series(s * s, LOG2_SERIES, 5 if Real is double else 2, like)
     # The large part of the product is exact, so no digit is lost however large the base is.
-    exact = octave * x.all(exponent.head)
-    rest = octave * x.all(exponent.tail) + s * series(s * s, LOG2_SERIES, 5) * x.all(exponent.value)
-    whole = nearest_whole((exact + rest).larger(x.all(-2000)).smaller(x.all(2000)))
-    rest = ((exact - whole) + rest).larger(x.all(-1)).smaller(one)
-    half = nearest_whole(whole * x.all(0.5))
-    x = series(rest, EXP2_SERIES, 7) * two_to_the(half) * two_to_the(whole - half)
+    exact, rest = octave * x.all(exponent.head), octave * x.all(exponent.tail) + s
+    whole = nearest_whole(within(exact + rest, <Real>(2 * bias - 4)), like)
+    rest = within((exact - whole) + rest, <Real>1)
+    half = nearest_whole(whole * x.all(0.5), like)
+    x = series(rest, EXP2_SERIES, 7 if Real is double else 4, like)
+    x = x * two_to_the(half, like) * two_to_the(whole - half, like)
     # 0, infinity and NaN are their own powers, or those of their reciprocals.
     s = base if exponent.value > 0 else one / base
     return base.if_above(x.all(0), x.all(INFINITY).if_above(base, x, s), s)
 
 
-cdef inline Vec[double] raised(Vec[double] base, const Exponent* exponent) noexcept nogil:
+cdef inline Vec[Real] raised(Vec[Real] base, const Exponent* exponent, Real like) noexcept nogil:
     """Raise a base that is not negative to an exponent other than 0."""
-    cdef int whole = exponent.whole, bit = 1
-    cdef Vec[double] power = base
+    cdef int whole = exponent.whole, _turn
+    cdef Vec[Real] power = base
     if not whole:
-        return base.sqrt() if exponent.value == 0.5 else any_power(base, exponent)
-    while 2 * bit <= abs(whole):
-        bit *= 2
-    while bit > 1:
-        bit //= 2
-        power = power * power * base if abs(whole) & bit else power * power
+        return base.sqrt() if exponent.value == 0.5 else any_power(base, exponent, like)
+    for _turn in range(1, abs(whole)):
+        power = power * base
     return power if whole > 0 else base.all(1) / power

@@ -79,18 +79,18 @@ cdef inline void middles_of_even(Vec[Key]* keys, int count, Key like) noexcept n
 
 cdef inline Vec[Key] key_of_rank(Vec[Key]* keys, i64 taps, Vec[Key] rank, Key like) noexcept nogil:
     """Find the key that has `rank` others before it, one bit at a time, by counting."""
-    cdef Vec[Key] trial, found = rank.all(~highest_key(like)), zero = rank.all(0)
-    cdef Vec[Key] below[4]
-    cdef i64 group, way, bit
-    for way in range(3):
-        keys[taps + way] = rank.all(highest_key(like))
+    cdef Vec[Key] trial, a, b, c, d, found = rank.all(~highest_key(like))
+    cdef i64 tap, bit
+    keys[taps] = keys[taps + 1] = keys[taps + 2] = rank.all(highest_key(like))
     for bit in range(8 * <i64>sizeof(Key) - 1, -1, -1):
         trial = found ^ rank.all(<Key>(<size_t>1 << bit))
-        below[0] = below[1] = below[2] = below[3] = zero
-        for group in range((taps + 3) >> 2):
-            for way in range(4):
-                below[way] = below[way].plus_one_if_above(trial, keys[4 * group + way])
-        found = (below[0] + below[1] + below[2] + below[3]).if_above(rank, found, trial)
+        a = b = c = d = rank.all(0)
+        for tap in range(0, taps, 4):
+            a = a.plus_one_if_above(trial, keys[tap])
+            b = b.plus_one_if_above(trial, keys[tap + 1])
+            c = c.plus_one_if_above(trial, keys[tap + 2])
+            d = d.plus_one_if_above(trial, keys[tap + 3])
+        found = ((a + b) + (c + d)).if_above(rank, found, trial)
     return found
 
 

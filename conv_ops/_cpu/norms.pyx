@@ -1,8 +1,9 @@
-"""The gradient of an lp pool, as sign(x) |x| ** (p - 1) times a spread of grad * y ** (1 - p).
+"""The lp pool and its gradient, each tried first in the narrowest type that is likely to hold it.
 
-A task takes a few images, or a band of one image's first axis, and runs a pool and an average's
-gradient on that alone. The factors are doubles. Where they could overflow, or the data is not
-finite, the scaled walk does the call instead.
+The gradient is sign(x) |x| ** (p - 1) times a spread of grad * y ** (1 - p). A task takes a few
+images, or a band of one image's first axis, and runs a pool and an average's gradient on that
+alone. Where floats could overflow it does so again in doubles. Where even those could, or the
+data is not finite, the scaled walk does the call instead.
 """
 
 from libc.math cimport fabs
@@ -10,7 +11,7 @@ from libc.string cimport memset
 
 from .exponents cimport exponent_of
 from .isa cimport row_kernels
-from .items cimport F64, clamp, i64, is_real, size_of
+from .items cimport F32, F64, ceil_div, clamp, i64, is_real, size_of
 from .jobs cimport Slopes, Span
 from .parallel cimport DONE, NO_MEMORY, Workload, reserve, run_tasks
 from .pool cimport pool
@@ -27,8 +28,10 @@ from .tiling cimport (
 
 cdef enum:
     TILE_CELLS = 16 * 1024
-    # Each of the gradient and the slope stays within this many doublings of 1.
-    OCTAVES = 450
+    NORMS_PER_CHECK = 32 * 1024
+    # The gradient and each power stay within this many doublings of 1.
+    FLOAT_OCTAVES = 56
+    DOUBLE_OCTAVES = 480
 
 cdef struct Outcome:
     bint out_of_range, out_of_memory
@@ -43,6 +46,57 @@ cdef struct Plan:
     # Offsets in the scratch.
     i64 shares, sums
 
+cdef struct Check:
+    Slopes job
+    const char* norms
+    i64 count
+    Outcome* outcome
+
+
+cdef inline bint suits_floats(const Problem* problem) noexcept nogil:
+    return problem.result_kind != F64 and 0.25 <= problem.p <= 8 and problem.p != 1
+
+
+cdef inline double float_norm_limit(double p) noexcept nogil:
+    """Between this and its reciprocal, a norm lost nothing to the range of a float."""
+    return 2.0 ** (96 / max(p, 1.0))
+
+
+cdef bint slopes_fit(Slopes job, char* dst, const char* src, i64 count) noexcept nogil:
+    cdef Span span
+    span.dst, span.src, span.width = dst, src, count
+    row_kernels().slopes(&span, &job)
+    return not job.out_of_range
+
+
+cdef void check_norms(const void* shared, char* scratch, i64 index) noexcept nogil:
+    cdef const Check* check = <const Check*>shared
+    cdef i64 start = index * NORMS_PER_CHECK, count = min(check.count - start, <i64>NORMS_PER_CHECK)
+    if not slopes_fit(check.job, NULL, check.norms + start * size_of(check.job.src_kind), count):
+        check.outcome.out_of_range = True
+
+
+cdef Status lp_pool(const Problem* problem, Operands* operands) noexcept nogil:
+    if not suits_floats(problem):
+        return pool(problem, operands)
+    cdef Problem hopeful = problem[0]
+    cdef Block windows = whole(problem, True)
+    cdef Outcome outcome = Outcome(False, False)
+    cdef Check check
+    hopeful.in_floats = True
+    cdef Status status = pool(&hopeful, operands)
+    if status != DONE:
+        return status
+    memset(&check, 0, sizeof(check))
+    check.job.work, check.job.src_kind = F32, problem.result_kind
+    check.job.src_limit, check.outcome = float_norm_limit(problem.p), &outcome
+    check.norms, check.count = operands.result, volume(windows.count, SPATIAL + problem.rank)
+    status = run_tasks(Workload(
+        check_norms, &check, ceil_div(check.count, NORMS_PER_CHECK), 0, 0, 2.0 * check.count,
+        problem.interruptible,
+    ))
+    return pool(problem, operands) if status == DONE and outcome.out_of_range else status
+
 
 cdef Axis part_of(const Axis* axis, Range cells, Range windows) noexcept nogil:
     """Return the axis that some of its windows make with some of its cells."""
@@ -55,14 +109,6 @@ cdef Axis part_of(const Axis* axis, Range cells, Range windows) noexcept nogil:
     return part
 
 
-cdef void run_slopes(const Plan* plan, Slopes job, char* dst, const char* src, i64 count) noexcept nogil:
-    cdef Span span
-    span.dst, span.src, span.width = dst, src, count
-    row_kernels().slopes(&span, &job)
-    if job.out_of_range:
-        plan.outcome.out_of_range = True
-
-
 cdef void run_part(
     const Plan* plan, Driver driver, const Problem* part, const char* src, char* dst
 ) noexcept nogil:
@@ -71,8 +117,8 @@ cdef void run_part(
         plan.outcome.out_of_memory = True
 
 
-cdef void differentiate_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
-    cdef const Plan* plan = <const Plan*>shared
+cdef bint differentiate(const Plan* plan, char* scratch, i64 index, int work) noexcept nogil:
+    """Do a tile in the type `work`, and return whether everything was within its range."""
     cdef const Axis* axis = &plan.problem.axes[0]
     cdef Block tile = tile_at(&plan.tiling, index)
     cdef Problem part = plan.problem
@@ -91,27 +137,41 @@ cdef void differentiate_tile(const void* shared, char* scratch, i64 index) noexc
         (image * axis.windows + windows.start) * plan.row_windows * size_of(kind)
     )
     cdef char* norms = scratch + plan.shares
-    if plan.outcome.out_of_range:
-        return
+    cdef char* sums = scratch + plan.sums
+    cdef double limit = 2.0 ** (FLOAT_OCTAVES if work == F32 else DOUBLE_OCTAVES)
+    cdef double base_limit = limit ** (1 / max(fabs(p - 1), 0.5))
     if windows.stop <= windows.start or under.stop <= under.start:
         memset(plan.operands.result + offset, 0, cells * size_of(kind))
-        return
-    part.batch, part.result_kind, part.interruptible = tile.count[BATCH], F64, False
+        return True
+    part.batch, part.result_kind, part.interruptible = tile.count[BATCH], work, False
+    part.in_floats = suits_floats(&part)
+    if part.in_floats:
+        base_limit = min(base_limit, float_norm_limit(p))
     if p != 1:
         part.axes[0], part.reducer = part_of(axis, under, windows), REDUCE_LP
         run_part(plan, pool, &part, x + (under.start - band.start) * row_size, norms)
-        run_slopes(
-            plan, Slopes(F64, F64, kind, shares, exponent_of(1 - p), False, True, 2.0 ** OCTAVES),
+        if not slopes_fit(
+            Slopes(work, work, work, kind, shares, exponent_of(1 - p), False, base_limit, limit),
             norms, norms, part.batch * part.axes[0].windows * plan.row_windows,
-        )
-        shares, part.kind = norms, F64
+        ):
+            return False
+        shares, part.kind = norms, work
     part.axes[0], part.divisor_rule, part.divisor = part_of(axis, band, windows), FIXED, 1
-    run_part(plan, avg_pool_backward, &part, shares, scratch + plan.sums)
-    cdef double limit = 2.0 ** (OCTAVES / max(fabs(p - 1), 1.0))
-    run_slopes(
-        plan, Slopes(kind, kind, F64, scratch + plan.sums, exponent_of(p - 1), False, False, limit),
+    run_part(plan, avg_pool_backward, &part, shares, sums)
+    return slopes_fit(
+        Slopes(work, kind, kind, work, sums, exponent_of(p - 1), False, base_limit, 0),
         plan.operands.result + offset, x, cells,
     )
+
+
+cdef void differentiate_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
+    cdef const Plan* plan = <const Plan*>shared
+    if plan.outcome.out_of_range:
+        return
+    if plan.problem.kind != F64 and differentiate(plan, scratch, index, F32):
+        return
+    if not differentiate(plan, scratch, index, F64):
+        plan.outcome.out_of_range = True
 
 
 cdef bint can_factor(const Problem* problem) noexcept nogil:
@@ -120,8 +180,7 @@ cdef bint can_factor(const Problem* problem) noexcept nogil:
         # A spread would list more taps than there are cells.
         if problem.axes[axis].kernel > 4 * problem.axes[axis].size:
             return False
-    # With these, the norm of data in range is a normal double, and so is its power.
-    return 1 / 8.0 <= problem.p <= 64 and is_real(problem.kind)
+    return 1 / 64.0 <= problem.p <= 64 and is_real(problem.kind)
 
 
 cdef Status lp_pool_backward(const Problem* problem, Operands* operands) noexcept nogil:

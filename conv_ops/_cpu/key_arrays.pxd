@@ -1,6 +1,6 @@
 # Sorting, selecting and counting in an array of keys, each in linear time.
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from .items cimport i64
@@ -8,6 +8,7 @@ from .order_jobs cimport Key, highest_key
 
 cdef enum:
     MOST_BINS = 2048
+    MOST_INSERTED_KEYS = 24
 
 # The lowest key, and how far above it the highest lies.
 cdef struct Extent:
@@ -36,13 +37,14 @@ cdef inline void count_digits(
         bins[height_of(keys[i], extent) >> shift & mask] += 1
 
 
-cdef inline void sort_keys(
-    Key* keys, Key* spare, uint32_t* places, uint32_t* spare_places, i64 count, Extent extent
+cdef inline void sort_by_bytes(
+    Key* keys, Key* spare, uint32_t* places, uint32_t* spare_places, i64 count, Extent extent,
+    int first_bit,
 ) noexcept nogil:
-    """Sort by bytes, lowest first. `places` move with their keys, and may be NULL."""
+    """Sort by the bits from `first_bit` up."""
     cdef i64[256] bins
     cdef i64 i, digit, to
-    cdef int shift = 0
+    cdef int shift = first_bit
     while shift < 64 and extent.reach >> shift:
         count_digits(keys, count, extent, shift, 255, bins)
         to = 0
@@ -56,10 +58,50 @@ cdef inline void sort_keys(
                 spare_places[to] = places[i]
         keys, spare, places, spare_places = spare, keys, spare_places, places
         shift += 8
-    if shift % 16:
+    if (shift - first_bit) % 16:
         memcpy(spare, keys, count * sizeof(Key))
         if places != NULL:
             memcpy(spare_places, places, count * sizeof(uint32_t))
+
+
+cdef inline void sort_by_insertion(Key* keys, uint32_t* places, i64 count) noexcept nogil:
+    cdef i64 i, to
+    for i in range(1, count):
+        to = i
+        while to and keys[to - 1] > keys[to]:
+            keys[to - 1], keys[to] = keys[to], keys[to - 1]
+            if places != NULL:
+                places[to - 1], places[to] = places[to], places[to - 1]
+            to -= 1
+
+
+cdef inline void sort_keys(
+    Key* keys, Key* spare, uint32_t* places, uint32_t* spare_places, i64 count, Extent extent
+) noexcept nogil:
+    """Sort by enough leading bits to part most keys, and then each run that they leave tied.
+
+    `places` move with their keys, and may be NULL.
+    """
+    cdef int first_bit = 0, bits = 24 if count < 8192 else 32
+    cdef i64 stop, start = 0
+    cdef uint32_t* tied
+    while Key is int64_t and extent.reach >> first_bit >> bits:
+        first_bit += 1
+    sort_by_bytes(keys, spare, places, spare_places, count, extent, first_bit)
+    for stop in range(1, count + 1 if first_bit else 0):
+        if stop < count and not (
+            height_of(keys[stop], extent) ^ height_of(keys[stop - 1], extent)
+        ) >> first_bit:
+            continue
+        tied = places + start if places != NULL else places
+        if stop - start <= MOST_INSERTED_KEYS:
+            sort_by_insertion(keys + start, tied, stop - start)
+        else:
+            sort_by_bytes(
+                keys + start, spare, tied, spare_places, stop - start,
+                extent_of(keys + start, stop - start), 0,
+            )
+        start = stop
 
 
 cdef inline void find_middles(Key* keys, i64 count, Key* low, Key* high) noexcept nogil:

@@ -325,7 +325,7 @@ cdef double sliding_cycles(const Problem* problem, int along, i64* counts) noexc
                 updates *= <double>taps * counts[number]
             cells *= min(reach_of(axis, counts[number]), axis.size)
             windows *= counts[number]
-        cycles = 500 + 100 * windows + 5 * updates + (8 + 4 * size_of(problem.kind)) * cells
+        cycles = 500 + 100 * windows + 5 * updates + (8 + 4 * min(size_of(problem.kind), 5)) * cells
         if breadth == 1 or 5 * updates < MOST_TILE_CYCLES:
             return cycles / windows if cells < 2.0 ** 30 else INFINITY
         breadth //= 2

@@ -1,5 +1,10 @@
 """Medians and modes on inputs large enough for every method, and for many tiles."""
 
+import ctypes
+import itertools
+import math
+import mmap
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -112,3 +117,34 @@ def test_a_large_window_is_the_same_across_the_seams_of_tiles(dtype):
     windows = np.lib.stride_tricks.sliding_window_view(x, (17, 17))
     for part in (np.s_[::45, :], np.s_[:, ::45]):
         np.testing.assert_array_equal(medians[part], np.median(windows[part], axis=(2, 3)))
+
+
+@pytest.mark.parametrize("pool", [co.median_pool, co.mode_pool])
+@pytest.mark.parametrize("clusters", [3, 200])
+def test_wide_keys_that_differ_only_in_their_low_bits(pool, clusters):
+    rng = np.random.default_rng(0)
+    x = rng.choice(rng.integers(-(2**62), 2**62, clusters), 2000) + rng.integers(0, 300, 2000)
+    check(pool, x, 301, stride=1)
+    check(pool, x, 2000)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_reads_nothing_beyond_the_array(geometry):
+    """The array ends, and then starts, at a page that cannot be read."""
+    shape, kernel, options = GEOMETRIES[geometry]
+    size = math.prod(shape) * 4
+    pages = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, pages + 2 * mmap.PAGESIZE), np.uint8)
+    for guard in (memory, memory[-mmap.PAGESIZE :]):
+        address = ctypes.c_void_p(guard.ctypes.data)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    usable = memory[mmap.PAGESIZE : -mmap.PAGESIZE]
+    usable[:] = 1
+    for name, dtype in itertools.product(isa.supported(), (np.uint8, np.float32)):
+        isa.select(name)
+        items = usable.view(dtype)
+        for part in (items[: size // 4], items[-size // 4 :]):
+            for pool in (co.median_pool, co.mode_pool):
+                assert (
+                    pool(part.reshape(shape), kernel, backend="cpu", **options) == items[0]
+                ).all()

@@ -12,7 +12,7 @@ from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Vec, rarely
 
 cdef enum:
     # A square network goes down this many rows at a time, which the prefetcher can follow.
-    ROLLED_ROWS = 8
+    ROLLED_ROWS = 16
 
 
 cdef void read_taps(
@@ -143,22 +143,32 @@ cdef void rank_the_rest(
                 lane += count
 
 
-cdef inline void read_keys(
-    Vec[Key]* keys, const char* src, const i64* offsets, int taps, i64 step, Coding coding,
+cdef inline Vec[Key] read_key(
+    const char* src, bint by_twos, Coding coding, Vec[Key] flip, Vec[Key]* largest, Key like
+) noexcept nogil:
+    """`largest` tracks the magnitude of reals, whose NaNs get no proper key here."""
+    cdef Vec[Key] v = flip.load_every(src, 2) if by_twos else flip.load(src)
+    if Key is uint8_t or not is_real(coding.kind):
+        return v ^ flip
+    largest[0] = largest[0].larger(v & v.all(highest_key(like)))
+    return real_key(v, coding.merges_zeros, like)
+
+
+cdef inline Vec[Key] settle_few(
+    const char* src, const i64* offsets, int taps, bint by_twos, Coding coding, Coding result,
     Vec[Key]* largest, Key like,
 ) noexcept nogil:
-    """Read a few taps. `largest` tracks the magnitude of reals, whose NaNs get no proper key."""
-    cdef Vec[Key] v
+    """Return the items of one vector of windows. Only a mode's coding merges zeros."""
+    cdef Vec[Key] keys[8]
+    cdef Vec[Key] v, flip = v.all(integer_flip(coding.kind, like))
     cdef int tap
     for tap in range(taps):
-        keys[tap] = v.load_every(src + offsets[tap], step)
-    if Key is not uint8_t and is_real(coding.kind):
-        for tap in range(taps):
-            largest[0] = largest[0].larger(keys[tap] & v.all(highest_key(like)))
-            keys[tap] = real_key(keys[tap], coding.merges_zeros, like)
-    elif integer_flip(coding.kind, like):
-        for tap in range(taps):
-            keys[tap] = keys[tap] ^ v.all(integer_flip(coding.kind, like))
+        keys[tap] = read_key(src + offsets[tap], by_twos, coding, flip, largest, like)
+    if coding.merges_zeros:
+        v = commonest_of_few(keys, taps, like)
+        return decoded(coding, False, v, v, like)
+    middles_of_even(keys, taps, like)
+    return decoded(result, True, keys[0], keys[1], like)
 
 
 cdef inline Vec[Key] rank_even(
@@ -169,17 +179,16 @@ cdef inline Vec[Key] rank_even(
     cdef Span span = shared_span[0]
     cdef Rank job = shared_job[0]
     cdef Coding coding = Coding(job.coding.kind, is_mode)
-    cdef Vec[Key] keys[8]
     cdef Vec[Key] v
     cdef Vec[Key] largest[1]
     cdef i64[8] offsets
-    cdef i64 block, row, lane, count = min(span.width, v.lanes())
+    cdef i64 block, row, lane, tap, count = min(span.width, v.lanes())
     cdef const char* line
     cdef const char* src
     cdef char* dst
     largest[0] = v.all(0)
-    for lane in range(taps):
-        offsets[lane] = job.offsets[lane]
+    for tap in range(taps):
+        offsets[tap] = job.offsets[tap]
     if taps == 2:
         coding = Coding(v.kind() if job.reads_keys else coding.kind, False)
     for block in range(span.blocks):
@@ -192,32 +201,31 @@ cdef inline Vec[Key] rank_even(
                 if rarely(src > last):
                     break
                 if span.src_step == 1:
-                    read_keys(keys, src, offsets, taps, 1, coding, largest, like)
+                    v = settle_few(src, offsets, taps, False, coding, job.coding, largest, like)
                 else:
-                    read_keys(keys, src, offsets, taps, 2, coding, largest, like)
-                if is_mode:
-                    keys[0] = keys[1] = commonest_of_few(keys, taps, like)
-                else:
-                    middles_of_even(keys, taps, like)
-                v = decoded(job.coding, not is_mode, keys[0], keys[1], like)
+                    v = settle_few(src, offsets, taps, True, coding, job.coding, largest, like)
                 write_items(&span, dst, lane, v, like)
                 lane += count
     return largest[0]
 
 
-cdef inline void copy_rows(Vec[Key]* to, Vec[Key]* source, int side, Key like) noexcept nogil:
-    """Copy all rows but one. A loop would keep the compiler from holding them in registers."""
-    copy_row(to, source, side, like)
-    copy_row(to + side, source + side, side, like)
+cdef inline void read_sorted_row(
+    Vec[Key]* row, const char* src, const i64* offsets, int side, Coding coding,
+    Vec[Key]* largest, Key like,
+) noexcept nogil:
+    cdef Vec[Key] keys[5]
+    cdef Vec[Key] v, flip = v.all(integer_flip(coding.kind, like))
+    # Loops would keep the compiler from holding the keys in registers.
+    keys[0] = read_key(src + offsets[0], False, coding, flip, largest, like)
+    keys[1] = read_key(src + offsets[1], False, coding, flip, largest, like)
+    keys[2] = read_key(src + offsets[2], False, coding, flip, largest, like)
     if side == 5:
-        copy_row(to + 2 * side, source + 2 * side, side, like)
-        copy_row(to + 3 * side, source + 3 * side, side, like)
-
-
-cdef inline void copy_row(Vec[Key]* to, Vec[Key]* source, int side, Key like) noexcept nogil:
-    to[0], to[1], to[2] = source[0], source[1], source[2]
+        keys[3] = read_key(src + offsets[3], False, coding, flip, largest, like)
+        keys[4] = read_key(src + offsets[4], False, coding, flip, largest, like)
+    sort_few(keys, side, 1, like)
+    row[0], row[1], row[2] = keys[0], keys[1], keys[2]
     if side == 5:
-        to[3], to[4] = source[3], source[4]
+        row[3], row[4] = keys[3], keys[4]
 
 
 cdef inline Vec[Key] rank_squares(
@@ -226,49 +234,54 @@ cdef inline Vec[Key] rank_squares(
     """Run a network of 9 or 25 taps. Where windows move down by one row, each is sorted once."""
     cdef Span span = shared_span[0]
     cdef Coding coding = Coding(job.coding.kind, False)
-    cdef Vec[Key] keys[LARGEST_NETWORK]
-    cdef Vec[Key] held[LARGEST_NETWORK]
+    # The sorted rows: three of three stay in registers, and rows of five go to memory.
+    cdef Vec[Key] threes[9]
+    cdef Vec[Key] fives[5 * (ROLLED_ROWS + 4)]
     cdef Vec[Key] largest[1]
     cdef Vec[Key] v
-    cdef i64[5] newest
+    cdef i64[ROLLED_ROWS + 4] starts
+    cdef i64[5] offsets
     cdef i64 block, top, row, rows, lane, tap
-    cdef int kept = side * (side - 1)
     cdef i64 count = min(span.width, v.lanes()), height = ROLLED_ROWS
+    cdef const char* line
     cdef const char* src
     cdef char* dst
-    largest[0] = v.all(0)
+    largest[0] = v = v.all(0)
+    threes[3] = threes[4] = threes[5] = threes[6] = threes[7] = threes[8] = v
     for tap in range(side):
-        newest[tap], keys[tap] = job.offsets[kept + tap], v.all(0)
-    for row in range(side - 1):
-        copy_row(held + row * side, keys, side, like)
-    for tap in range(kept):
-        if job.offsets[tap + side] != job.offsets[tap] + span.src_row:
+        offsets[tap], starts[tap] = job.offsets[tap], job.offsets[tap * side]
+        if starts[tap] != tap * span.src_row:
             height = 1
+    for row in range(side, ROLLED_ROWS + side - 1):
+        starts[row] = row * span.src_row
     for block in range(span.blocks):
         top = 0
         while top < span.rows:
             rows, lane = min(height, span.rows - top), 0
+            dst = span.dst + block * span.dst_block + top * span.dst_row
             while lane < span.width:
                 lane = min(lane, span.width - count)
                 src = span.src + block * span.src_block + top * span.src_row + lane * sizeof(Key)
-                dst = span.dst + block * span.dst_block + top * span.dst_row
-                for row in range(side - 1 if src <= last else 0):
-                    read_keys(keys, src, job.offsets + row * side, side, 1, coding, largest, like)
-                    sort_few(keys, side, 1, like)
-                    copy_row(held + kept, keys, side, like)
-                    copy_rows(held, held + side, side, like)
-                for row in range(rows):
-                    if rarely(src > last):
-                        break
-                    read_keys(keys + kept, src, newest, side, 1, coding, largest, like)
-                    sort_few(keys + kept, side, 1, like)
-                    copy_rows(keys, held, side, like)
-                    copy_rows(held, keys + side, side, like)
-                    v = middle_of_sorted_rows(keys, side, like)
-                    write_items(&span, dst, lane, decoded(coding, False, v, v, like), like)
-                    src, dst = src + span.src_row, dst + span.dst_row
+                while rarely(rows and src + (rows - 1) * span.src_row > last):
+                    rows -= 1
+                for row in range(rows + side - 1 if rows else 0):
+                    line = src + starts[row]
+                    if side == 3:
+                        threes[0], threes[1], threes[2] = threes[3], threes[4], threes[5]
+                        threes[3], threes[4], threes[5] = threes[6], threes[7], threes[8]
+                        read_sorted_row(threes + 6, line, offsets, 3, coding, largest, like)
+                    else:
+                        read_sorted_row(fives + 5 * row, line, offsets, 5, coding, largest, like)
+                    if row < side - 1:
+                        continue
+                    if side == 3:
+                        v = middle_of_sorted_rows(threes, 3, like)
+                    else:
+                        v = middle_of_sorted_rows(fives + 5 * (row - 4), 5, like)
+                    v = decoded(coding, False, v, v, like)
+                    write_items(&span, dst + (row + 1 - side) * span.dst_row, lane, v, like)
                 lane += count
-            top += rows
+            top += height
     return largest[0]
 
 

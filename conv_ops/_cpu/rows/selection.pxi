@@ -1,7 +1,7 @@
 # The median or mode of an array of vectors of keys, lane by lane.
 
 from conv_ops._cpu.items cimport i64
-from conv_ops._cpu.order_jobs cimport Key, highest_key
+from conv_ops._cpu.order_jobs cimport LARGEST_NETWORK, Key, highest_key
 from conv_ops._cpu.rows.simd cimport Vec
 
 
@@ -27,19 +27,27 @@ cdef inline void sort_few(Vec[Key]* keys, int count, int step, Key like) noexcep
         exchange(keys, 3 * step, 4 * step, like)
 
 
-cdef inline Vec[Key] middle_of_sorted_rows(Vec[Key]* keys, int side, Key like) noexcept nogil:
+cdef inline void sort_column(Vec[Key]* keys, Vec[Key]* source, int side, Key like) noexcept nogil:
+    keys[0], keys[side], keys[2 * side] = source[0], source[side], source[2 * side]
+    if side == 5:
+        keys[15], keys[20] = source[15], source[20]
+    sort_few(keys, side, side, like)
+
+
+cdef inline Vec[Key] middle_of_sorted_rows(Vec[Key]* rows, int side, Key like) noexcept nogil:
     """Return the median of a square of side 3 or 5 whose rows are sorted.
 
     Once its columns are sorted too, the median lies on the three central antidiagonals.
     """
-    sort_few(keys, side, side, like)
-    sort_few(keys + 1, side, side, like)
-    sort_few(keys + 2, side, side, like)
+    cdef Vec[Key] keys[LARGEST_NETWORK]
+    sort_column(keys, rows, side, like)
+    sort_column(keys + 1, rows + 1, side, like)
+    sort_column(keys + 2, rows + 2, side, like)
     if side == 3:
         sort_few(keys + 2, 3, 2, like)
         return keys[4]
-    sort_few(keys + 3, 5, 5, like)
-    sort_few(keys + 4, 5, 5, like)
+    sort_column(keys + 3, rows + 3, 5, like)
+    sort_column(keys + 4, rows + 4, 5, like)
     sort_few(keys + 4, 5, 4, like)
     keys[11] = keys[3].larger(keys[7]).larger(keys[11].larger(keys[15]))
     keys[13] = keys[9].smaller(keys[13]).smaller(keys[17].smaller(keys[21]))

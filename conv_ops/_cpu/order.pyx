@@ -182,7 +182,7 @@ cdef void choose_tiles(Plan* plan, double cost) noexcept nogil:
         if plan.by_histograms and overlap > 0:
             plan.tiling.least[SPATIAL + number] = max(8 * overlap, 128)
         elif number >= problem.rank - 3:
-            plan.tiling.least[SPATIAL + number] = 4 * overlap if plan.is_staged else 16 * overlap
+            plan.tiling.least[SPATIAL + number] = 4 * overlap if plan.is_staged else 12 * overlap
     if not plan.by_histograms:
         plan.tiling.least[CHANNEL] = 2 * lanes
         plan.tiling.least[SPATIAL + problem.rank - 1] = ceil_div(4 * lanes, problem.channels)

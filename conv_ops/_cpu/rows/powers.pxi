@@ -85,12 +85,16 @@ cdef Vec[Real] any_power(Vec[Real] base, const Exponent* exponent, Real like) no
     return base.if_above(x.all(0), x.all(INFINITY).if_above(base, x, s), s)
 
 
-cdef inline Vec[Real] raised(Vec[Real] base, const Exponent* exponent, Real like) noexcept nogil:
-    """Raise a base that is not negative to an exponent other than 0."""
-    cdef int whole = exponent.whole, _turn
+cdef inline Vec[Real] whole_power(Vec[Real] base, int whole, Real like) noexcept nogil:
     cdef Vec[Real] power = base
-    if not whole:
-        return base.sqrt() if exponent.value == 0.5 else any_power(base, exponent, like)
+    cdef int _turn
     for _turn in range(1, abs(whole)):
         power = power * base
     return power if whole > 0 else base.all(1) / power
+
+
+cdef inline Vec[Real] raised(Vec[Real] base, const Exponent* exponent, Real like) noexcept nogil:
+    """Raise a base that is not negative to an exponent other than 0."""
+    if exponent.whole:
+        return whole_power(base, exponent.whole, like)
+    return base.sqrt() if exponent.value == 0.5 else any_power(base, exponent, like)

@@ -12,7 +12,7 @@ from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Vec, rarely
 
 cdef enum:
     # A square network goes down this many rows at a time, which the prefetcher can follow.
-    ROLLED_ROWS = 16
+    ROLLED_ROWS = 12
 
 
 cdef void read_taps(

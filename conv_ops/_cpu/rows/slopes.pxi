@@ -3,53 +3,77 @@
 from libc.math cimport INFINITY
 
 from conv_ops._cpu.items cimport F32, i64, size_of
-from conv_ops._cpu.jobs cimport Exponent, Slopes, Span
+from conv_ops._cpu.jobs cimport Slopes, Span
 from conv_ops._cpu.rows.simd cimport Real, Vec
 
 
 cdef inline Vec[Real] read_reals(
-    const char* items, int kind, i64 lane, i64 count, Real like
+    const char* items, int kind, i64 lane, i64 count, bint plain, Real like
 ) noexcept nogil:
+    """`plain` promises a whole vector of the work type, so that the loop around makes no call."""
     cdef Vec[Real] v
-    if count == v.lanes() and kind == v.kind():
+    if plain or (count == v.lanes() and kind == v.kind()):
         return v.load(items + lane * sizeof(Real))
     items += lane * size_of(kind)
     return v.gather(items, kind, 1, count, items, items + count * size_of(kind))
 
 
-cdef inline Vec[Real] lowest_margin(Vec[Real] lowest, Vec[Real] v, Real limit) noexcept nogil:
-    """Make `lowest` negative where `v` is NaN, or is not 0 and is out of range."""
-    cdef Vec[Real] size = v.abs().smaller(v.all(INFINITY)), zero = v.all(0)
-    return lowest.smaller(
-        (v.all(limit) - size).smaller(size.if_equal(zero, zero, size - v.all(1 / limit)))
+cdef inline bint lanes_fit(
+    const char* items, int kind, i64 lane, i64 stop, bint plain, Real limit
+) noexcept nogil:
+    cdef Vec[Real] v, one = v.all(1), largest = one, smallest = one
+    while lane < stop:
+        v = read_reals(items, kind, lane, min(stop - lane, v.lanes()), plain, limit).abs()
+        # A NaN counts as infinite.
+        largest = largest.larger(v.smaller(v.all(INFINITY)))
+        smallest = smallest.smaller(v.if_equal(v.all(0), one, v))
+        lane += v.lanes()
+    return not (v.all(limit) - largest).smaller(smallest - v.all(1 / limit)).any_negative()
+
+
+cdef bint all_fit(const char* items, int kind, i64 count, Real limit) noexcept nogil:
+    cdef Vec[Real] v
+    cdef i64 plain = count - count % v.lanes() if kind == v.kind() else 0
+    return (
+        lanes_fit(items, kind, 0, plain, True, limit)
+        and lanes_fit(items, kind, plain, count, False, limit)
     )
 
 
-cdef void slopes_as(const Span* shared_span, Slopes* shared_job, Real like) noexcept nogil:
-    cdef Span span = shared_span[0]
-    cdef Slopes job = shared_job[0]
-    cdef Exponent exponent = job.exponent
-    cdef Vec[Real] base, v, zero = v.all(0), margin = zero
-    cdef i64 count, lane = 0
-    while lane < span.width:
-        count = min(span.width - lane, v.lanes())
-        base = read_reals(span.src, job.src_kind, lane, count, like)
-        margin = lowest_margin(margin, base, <Real>job.src_limit)
-        if span.dst == NULL:
-            lane += count
-            continue
-        v = read_reals(job.factors, job.factor_kind, lane, count, like)
-        if job.factor_limit:
-            margin = lowest_margin(margin, v, <Real>job.factor_limit)
-        if exponent.value:
-            v = v * raised(base.abs(), &exponent, like)
-        v = base.if_equal(zero, zero, v ^ (base & v.all(-0.0)))
-        if count == v.lanes() and job.dst_kind == v.kind():
+cdef inline void write_slopes(
+    Span span, Slopes job, i64 lane, i64 stop, bint plain, Real like
+) noexcept nogil:
+    cdef Vec[Real] base, v
+    cdef i64 count
+    while lane < stop:
+        count = min(stop - lane, v.lanes())
+        base = read_reals(span.src, job.src_kind, lane, count, plain, like)
+        v = read_reals(job.factors, job.factor_kind, lane, count, plain, like)
+        if job.exponent.whole:
+            v = v * whole_power(base.abs(), job.exponent.whole, like)
+        elif not plain and job.exponent.value:
+            v = v * raised(base.abs(), &job.exponent, like)
+        v = base.if_equal(v.all(0), v.all(0), v ^ (base & v.all(-0.0)))
+        if plain or (count == v.lanes() and job.dst_kind == v.kind()):
             v.store(span.dst + lane * sizeof(Real))
         else:
             v.scatter(span.dst + lane * size_of(job.dst_kind), job.dst_kind, 1, count)
-        lane += count
-    shared_job.out_of_range = margin.any_negative()
+        lane += v.lanes()
+
+
+cdef void slopes_as(const Span* span, Slopes* job, Real like) noexcept nogil:
+    cdef Vec[Real] v
+    cdef i64 plain = 0, width = span.width
+    job.out_of_range = not all_fit(span.src, job.src_kind, width, <Real>job.src_limit) or (
+        job.factor_limit
+        and not all_fit(job.factors, job.factor_kind, width, <Real>job.factor_limit)
+    )
+    if job.out_of_range or span.dst == NULL:
+        return
+    if job.dst_kind == job.src_kind == job.factor_kind == v.kind():
+        plain = width - width % v.lanes() if job.exponent.whole == job.exponent.value else 0
+    write_slopes(span[0], job[0], 0, plain, True, like)
+    write_slopes(span[0], job[0], plain, width, False, like)
 
 
 cdef void slopes(const Span* span, void* argument) noexcept nogil:

@@ -155,12 +155,17 @@ def _norms(magnitudes: Array, p: float) -> Array:
     largest = magnitudes.max(axis=2)
     if p == math.inf:
         return largest
+    # Below p = 1, a ratio could underflow before it is raised.
+    scale = largest[:, :, None]
+    powers = magnitudes**p / scale**p if p < 1 else (magnitudes / scale) ** p
+    # NumPy sums pairwise along a contiguous axis only.
+    total = np.ascontiguousarray(powers.swapaxes(2, 3)).sum(axis=3)
     if p < 1:
-        # A ratio could underflow before it is raised, and the whole root could overflow.
-        root = ((magnitudes**p / largest[:, :, None] ** p).sum(axis=2)) ** (0.25 / p)
+        # The whole root could overflow although the norm fits.
+        root = total ** (0.25 / p)
         scaled = largest * root * root * root * root
     else:
-        scaled = ((magnitudes / largest[:, :, None]) ** p).sum(axis=2) ** (1 / p) * largest
+        scaled = total ** (1 / p) * largest
     return np.where((largest == 0) | np.isinf(largest), largest, scaled)
 
 

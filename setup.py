@@ -15,7 +15,8 @@ CPU = Path("conv_ops/_cpu")
 # No contraction into fused multiply-adds, so that every code path rounds alike.
 FLAGS = ["-std=c++17", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing"]
 FLAGS += ["-fvisibility=hidden", "-Wno-psabi", "-Wno-array-bounds"]
-AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]
+# Generic tuning spills addresses to vector registers, where they queue behind the arithmetic.
+AVX2 = ["-mtune=znver3", "-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() == "x86_64":
     AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]

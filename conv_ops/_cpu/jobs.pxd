@@ -126,6 +126,8 @@ cdef struct Strips:
     double divisor
     # How far on the next job's source lies, to prefetch it.
     i64 ahead
+    # Set if the source may hold a NaN, which leaves a maximum wrong.
+    bint saw_nan
 
 # Each tap is the row at its source offset, with `fill` in the lanes that its masks leave out: one
 # bit per lane, one word per vector. Taps go to their own `dst_offsets`, or with none are summed.

@@ -5,9 +5,10 @@ from .isa cimport row_kernels
 from .items cimport I64, i64, size_of
 from .jobs cimport KEEP, MAX, SLACK, SUM, Span, Strips, Sweep
 from .nest cimport Nest, nest_over, sweep_nest
-from .parallel cimport Workload, reserve, run_tasks
+from .parallel cimport DONE, Workload, reserve, run_tasks
 from .problem cimport FIXED, Axis, DivisorRule, Range, cells_under, reach_of, span_of
 from .reducers cimport as_stored
+from .separable cimport reduce_separably
 from .tiling cimport (
     BATCH, CHANNEL, SPATIAL, Block, Tiling, View, array_view, dense_view, fit_shared_tiles,
     image_order, start_tiling, tile_at, view_at, volume, whole,
@@ -25,6 +26,8 @@ cdef struct Plan:
     const Problem* problem
     const Reduction* how
     View image, result
+    # Threads only ever set this, so they need no lock.
+    bint* saw_nan
     Tiling tiling
     # Offsets in the scratch.
     i64 source, sums, row_divisors, lane_divisors
@@ -42,6 +45,7 @@ cdef bint suits_strips(const Problem* problem, const Reduction* how) noexcept no
         and columns.kernel == kernel and columns.stride == stride
         and rows.dilation == columns.dilation == 1
         and (2 <= kernel <= 7 and kernel != 6 if stride <= 2 else kernel == stride <= 4)
+        and columns.windows * stride >= kernel - stride
         and (problem.channels == 1 or (stride == 1 and cell <= 64))
         and 0 <= columns.before <= kernel and reach_of(columns, columns.windows) <= columns.size + 2 * kernel
         and (how.job.op == MAX or how.job.op == SUM) and how.job.work != I64
@@ -73,6 +77,8 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     cdef Range under
     cdef Strips job
     cdef int dim
+    if plan.saw_nan[0]:
+        return
     for dim in range(ROWS, DIMS):
         under = cells_under(&axes[dim - SPATIAL], tile.start[dim], tile.count[dim])
         cells.start[dim], cells.count[dim] = under.start, under.stop - under.start
@@ -95,6 +101,7 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     job.first_column = (tile.start[COLUMNS] * job.stride - axes[1].before - cells.start[COLUMNS]) * channels
     job.rows, job.columns = cells.count[ROWS], cells.count[COLUMNS] * channels
     job.row_divisors = NULL
+    job.saw_nan = False
     if plan.how.divides:
         state.rows.items, state.lanes.items = scratch + plan.row_divisors, scratch + plan.lane_divisors
         job.row_divisors = factors_for(
@@ -113,6 +120,8 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
         tile.count[COLUMNS] * channels, 1, job.stride, 0, src.begin, src.end,
     )
     row_kernels().strips(&span, &job)
+    if job.saw_nan:
+        plan.saw_nan[0] = True
     if writing.dst_kind != writing.work:
         convert(&result, &dst, tile.count, writing)
 
@@ -125,7 +134,9 @@ cdef Status reduce_in_strips(
     cdef i64[DIMS] extent
     cdef Plan plan
     cdef int dim
+    cdef bint saw_nan = False
     plan.problem, plan.how = problem, how
+    plan.saw_nan = &saw_nan
     plan.image = array_view(problem, operands.first, False, size_of(problem.kind))
     plan.result = array_view(problem, operands.result, True, size_of(problem.result_kind))
     cdef double cost = (plan.image.end - plan.image.begin) + (plan.result.end - plan.result.begin)
@@ -143,6 +154,7 @@ cdef Status reduce_in_strips(
     plan.sums = reserve(&scratch, volume(plan.tiling.step, DIMS) * size + SLACK)
     plan.row_divisors = reserve(&scratch, factors_size(extent[ROWS]))
     plan.lane_divisors = reserve(&scratch, factors_size(extent[COLUMNS] * problem.channels))
-    return run_tasks(Workload(
+    cdef Status status = run_tasks(Workload(
         pool_tile, &plan, plan.tiling.tiles, scratch, sizeof(State), cost, problem.interruptible
     ))
+    return reduce_separably(problem, how, operands) if status == DONE and saw_nan else status

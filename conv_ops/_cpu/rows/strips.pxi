@@ -15,22 +15,33 @@ ctypedef fused StripWork:
     double
 
 
+cdef inline Vec[StripWork] join(
+    int op, Vec[StripWork] a, Vec[StripWork] b, StripWork like
+) noexcept nogil:
+    return a + b if op == SUM else b.larger(a)
+
+
 cdef inline Vec[StripWork] reduce_row(
     const char* src, i64 pitch, const uint64_t* on_data, int op, int kernel, int stride,
-    Vec[StripWork] identity, StripWork flip,
+    Vec[StripWork] identity, Vec[StripWork]* witness, StripWork flip,
 ) noexcept nogil:
-    cdef Vec[StripWork] v, total
+    """The plain maximum drops NaN, so each cell is also added to `witness`, which keeps it."""
+    cdef Vec[StripWork] v, total, cells
     cdef int tap
     for tap in range(kernel):
         # Taps a stride apart are the same loads, which the compiler shares.
         v = v.load_every(src + tap // stride * stride * pitch, stride, tap % stride)
         v = (v if op == SUM else v ^ v.all(flip)).where(on_data[tap], identity)
-        total = combine(op, total, v, flip) if tap else v
+        total = join(op, total, v, flip) if tap else v
+        if tap < stride or tap >= kernel - stride:
+            cells = cells + v if tap else v
+    if StripWork in Real and op == MAX:
+        witness[0] = witness[0] + cells
     return total
 
 
 cdef inline void reduce_strips(
-    const Span* shared_span, const Strips* shared_job, int op, int kernel, int stride,
+    const Span* shared_span, Strips* shared_job, int op, int kernel, int stride,
     bint dilated, StripWork flip,
 ) noexcept nogil:
     cdef Span span = shared_span[0]
@@ -38,6 +49,7 @@ cdef inline void reduce_strips(
     cdef Vec[StripWork] a, b, c, d, e, f, g, total, lane_divisors
     cdef Vec[StripWork] identity = a.all((<const StripWork*>&shared_job.identity)[0]) ^ a.all(flip)
     cdef i64 lanes = a.lanes(), pitch = (job.dilation if dilated else 1) * sizeof(StripWork)
+    cdef Vec[StripWork] witness = a.all(0)
     cdef i64 block, row, lane = 0, count, column, tap, y
     cdef uint64_t[MOST_STRIP_TAPS] on_data
     cdef char* dst
@@ -64,24 +76,24 @@ cdef inline void reduce_strips(
             for tap in range(kernel - stride):
                 f, e, d, c, b, a = e, d, c, b, a, identity
                 if <uint64_t>y < <uint64_t>job.rows:
-                    a = reduce_row(src, pitch, on_data, op, kernel, stride, identity, flip)
+                    a = reduce_row[StripWork](src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
                 src += span.src_row
                 y += 1
             for row in range(span.rows):
                 for tap in range(stride):
                     g, f, e, d, c, b, a = f, e, d, c, b, a, identity
                     if <uint64_t>y < <uint64_t>job.rows:
-                        a = reduce_row(src, pitch, on_data, op, kernel, stride, identity, flip)
+                        a = reduce_row[StripWork](src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
                     for column in range(stride):
                         prefetch(src + job.ahead + column * VECTOR_BYTES)
                     src += span.src_row
                     y += 1
                 # The newest row joins last, since the others are ready long before it.
-                total = combine(op, b, c, flip) if kernel > 2 else b
-                total = combine(op, total, d, flip) if kernel > 3 else total
-                total = combine(op, total, e, flip) if kernel > 4 else total
-                total = combine(op, combine(op, total, f, flip), g, flip) if kernel > 6 else total
-                total = combine(op, a, total, flip)
+                total = join(op, b, c, flip) if kernel > 2 else b
+                total = join(op, total, d, flip) if kernel > 3 else total
+                total = join(op, total, e, flip) if kernel > 4 else total
+                total = join(op, join(op, total, f, flip), g, flip) if kernel > 6 else total
+                total = join(op, a, total, flip)
                 if op != SUM:
                     total = total ^ a.all(flip)
                 elif StripWork in Real and job.row_divisors != NULL:
@@ -89,10 +101,12 @@ cdef inline void reduce_strips(
                 total.store_first(dst, count)
                 dst += span.dst_row
         lane += lanes
+    if StripWork in Real and op == MAX:
+        shared_job.saw_nan = witness.if_nan(a.all(-1), a.all(0)).any_negative()
 
 
 cdef inline void strips_by_shape(
-    const Span* span, const Strips* job, int op, StripWork flip
+    const Span* span, Strips* job, int op, StripWork flip
 ) noexcept nogil:
     if job.dilation > 1:
         strips_by_kernel(span, job, op, 1, True, flip)
@@ -107,7 +121,7 @@ cdef inline void strips_by_shape(
 
 
 cdef inline void strips_by_kernel(
-    const Span* span, const Strips* job, int op, int stride, bint dilated, StripWork flip
+    const Span* span, Strips* job, int op, int stride, bint dilated, StripWork flip
 ) noexcept nogil:
     if job.kernel == 2:
         reduce_strips(span, job, op, 2, stride, dilated, flip)
@@ -121,7 +135,7 @@ cdef inline void strips_by_kernel(
         reduce_strips(span, job, op, 7, stride, dilated, flip)
 
 
-cdef void strips_as(const Span* span, const Strips* job, StripWork flip) noexcept nogil:
+cdef void strips_as(const Span* span, Strips* job, StripWork flip) noexcept nogil:
     if StripWork in Real and job.op == SUM:
         strips_by_shape(span, job, SUM, <StripWork>0)
     else:
@@ -129,7 +143,7 @@ cdef void strips_as(const Span* span, const Strips* job, StripWork flip) noexcep
 
 
 cdef void strips(const Span* span, void* argument) noexcept nogil:
-    cdef const Strips* job = <const Strips*>argument
+    cdef Strips* job = <Strips*>argument
     cdef const void* flip = &job.flip
     if job.work == F32:
         strips_as(span, job, (<const float*>flip)[0])

@@ -25,7 +25,7 @@ cdef struct Segment:
 
 cdef Segment segment_at(const Axis* axis, i64 window, i64 stop) noexcept nogil
 cdef void reduce_by_segments(const Pass* step) noexcept nogil
-cdef void reduce_by_scans(const Pass* step, char* spare) noexcept nogil
+cdef void reduce_by_scans(const Pass* step) noexcept nogil
 cdef void reduce_by_runs(const Pass* step, i64* table, bint fill_table) noexcept nogil
 cdef int ladder_levels(i64 kernel) noexcept nogil
 cdef i64 climb_ladder(

@@ -1,13 +1,14 @@
 """The ways to reduce one axis of a tile. A separable pool is one of these per axis."""
 
 from .isa cimport row_kernels
-from .items cimport floor_div, gcd, size_of
-from .jobs cimport KEEP, SUM, Runs, Span
+from .items cimport ceil_div, floor_div, gcd, is_real, size_of
+from .jobs cimport MAX, SUM, Runs, Scan, Span
 from .nest cimport Loop, Nest, add_loop, arrange, arrange_around, nest_over, run_nest
 from .problem cimport Taps, data_taps, span_of
 
 cdef enum:
     LADDER_RADIX = 4
+    MOST_DOUBLED_VECTORS = 17
 
 
 cdef Segment segment_at(const Axis* axis, i64 window, i64 stop) noexcept nogil:
@@ -60,87 +61,57 @@ cdef void reduce_by_segments(const Pass* step) noexcept nogil:
         done += segment.windows
 
 
-cdef struct Scan:
-    const Pass* step
-    # Over the other dimensions: from the source, and within the destination.
-    Nest reading, merging
-    Sweep merge
-    # Windows this far apart have their taps on one grid.
-    i64 skip
-    char* prefix
-
-
-cdef inline char* row_of(const Scan* scan, i64 window) noexcept nogil:
-    return scan.step.dst.data + (window - scan.step.start) * scan.step.dst.strides[scan.step.dim]
-
-
-cdef void merge_rows(Scan* scan, char* dst, const char* src, bint keeps_dst) noexcept nogil:
-    scan.merge.carry = -keeps_dst
-    scan.merging.dst, scan.merging.src = dst, src
-    run_nest(&scan.merging, row_kernels().sweep, &scan.merge)
-
-
-cdef i64 scan_block(Scan* scan, i64 head) noexcept nogil:
-    """Reduce the windows that start within window `head`, and return the next one."""
-    cdef const Pass* step = scan.step
+cdef void scan_rows(
+    const Pass* step, Nest* nest, i64 window, i64 windows, i64 skip, i64 position, i64 first, bint merges
+) noexcept nogil:
+    """Scan from `position` into some windows. A negative `skip` goes backwards through both."""
     cdef const Axis* axis = step.axis
-    cdef Taps taps = data_taps(axis, head)
-    cdef i64 pivot = taps.first + taps.count * axis.dilation, edge = pivot, rows
-    cdef i64 window, stop = head + scan.skip
-    cdef char* row
-    if not taps.count:
-        reduce_rows(step, &scan.reading, row_of(scan, head), 0, 0, 0)
-        return stop
-    while stop < step.start + step.count:
-        taps = data_taps(axis, stop)
-        if not taps.count or taps.first >= pivot:
-            break
-        stop += scan.skip
-    window = stop - scan.skip
-    while window >= head:
-        row, taps = row_of(scan, window), data_taps(axis, window)
-        rows = floor_div(edge - taps.first, axis.dilation)
-        if not rows:
-            merge_rows(scan, row, row_of(scan, window + scan.skip), False)
-        else:
-            reduce_rows(
-                step, &scan.reading, row, taps.first, rows,
-                row_of(scan, window + scan.skip) - row if edge < pivot else 0,
-            )
-        edge, window = taps.first, window - scan.skip
-    edge, window = pivot, head + scan.skip
-    while window < stop:
-        taps = data_taps(axis, window)
-        rows = floor_div(taps.first - edge, axis.dilation) + taps.count
-        if rows:
-            reduce_rows(step, &scan.reading, scan.prefix, edge, rows, -(edge > pivot))
-            edge += rows * axis.dilation
-        if edge > pivot:
-            merge_rows(scan, row_of(scan, window), scan.prefix, True)
-        window += scan.skip
-    return stop
+    cdef i64 direction = 1 if skip > 0 else -1, dst_stride = step.dst.strides[step.dim]
+    cdef i64 near = axis.low - position if skip > 0 else position - (axis.high - 1)
+    cdef i64 missing = max(ceil_div(near, axis.dilation), 0)
+    cdef i64 available = max(ceil_div(near + axis.high - axis.low, axis.dilation) - missing, 0)
+    cdef Scan job = Scan(
+        step.job, first - missing, skip * direction * axis.stride // axis.dilation, available, merges
+    )
+    nest.dst, nest.src = step.dst.data + (window - step.start) * dst_stride, step.src.data
+    if available:
+        position += direction * missing * axis.dilation
+        nest.src += (position - step.origin) * step.src.strides[step.dim]
+    nest.loops[nest.depth - 1] = Loop(
+        windows, skip * dst_stride, direction * axis.dilation * step.src.strides[step.dim], 0
+    )
+    run_nest(nest, row_kernels().scan, &job)
 
 
-cdef void reduce_by_scans(const Pass* step, char* spare) noexcept nogil:
+cdef void reduce_by_scans(const Pass* step) noexcept nogil:
     """Reduce overlapping windows at a cost that does not grow with them (van Herk, Gil-Werman).
 
-    Windows that share a cell are each a suffix up to it joined to a prefix from it. Unlike a
-    running sum, neither holds anything from outside the window. `spare` is as large as `dst`.
+    Windows that share a tap are each a suffix up to it joined to a prefix after it. Unlike a
+    running sum, neither holds anything from outside the window.
     """
-    cdef Scan scan
-    cdef i64 first, window
-    scan.step, scan.prefix, scan.merge = step, spare, step.job
-    scan.skip = step.axis.dilation // gcd(step.axis.stride, step.axis.dilation)
-    scan.merge.carry = -1
-    nest_over(&scan.reading, &step.dst, &step.src, step.counts, step.dims, step.dim)
-    arrange(&scan.reading, &scan.merge)
-    scan.merge.src_kind, scan.merge.transform, scan.merge.zero_nans = step.job.work, KEEP, False
-    nest_over(&scan.merging, &step.dst, &step.dst, step.counts, step.dims, step.dim)
-    arrange(&scan.merging, &scan.merge)
-    for first in range(min(scan.skip, step.count)):
-        window = step.start + first
-        while window < step.start + step.count:
-            window = scan_block(&scan, window)
+    cdef const Axis* axis = step.axis
+    # Windows `skip` apart have their taps on one grid, and start `every` taps apart on it.
+    cdef i64 common = gcd(axis.stride, axis.dilation), stop = step.start + step.count
+    cdef i64 skip = axis.dilation // common, every = axis.stride // common
+    cdef i64 first, head, windows, pivot
+    cdef Sweep job = step.job
+    cdef Nest nest
+    job.carry = -1
+    nest_over(&nest, &step.dst, &step.src, step.counts, step.dims, step.dim)
+    arrange(&nest, &job)
+    nest.depth += 1
+    for first in range(step.start, min(step.start + skip, stop)):
+        head = first
+        while head < stop:
+            windows = min(ceil_div(axis.kernel, every), ceil_div(stop - head, skip))
+            pivot = head * axis.stride - axis.before + span_of(axis) - 1
+            scan_rows(
+                step, &nest, head + (windows - 1) * skip, windows, -skip, pivot,
+                axis.kernel - (windows - 1) * every, False,
+            )
+            if windows > 1:
+                scan_rows(step, &nest, head + skip, windows - 1, skip, pivot + axis.dilation, every, True)
+            head += windows * skip
 
 
 cdef void reduce_by_runs(const Pass* step, i64* table, bint fill_table) noexcept nogil:
@@ -179,6 +150,18 @@ cdef i64 climb_ladder(
     cdef Span span = Span(
         NULL, rows.data, 0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 1, 1, 0, rows.begin, rows.end
     )
+    cdef i64 lanes = row_kernels().vector_bytes // size_of(job.work)
+    if (
+        is_real(job.work) and pitch == size_of(job.work) and (job.op == SUM or job.op == MAX)
+        and axis.kernel < MOST_DOUBLED_VECTORS * lanes
+    ):
+        # One pass in registers gives a level of whole vectors, and another of what is left over.
+        span.dst, span.dst_row, span.width, job.taps = levels, level_size, size // pitch, axis.kernel
+        row_kernels().doubling(&span, &job)
+        for taps in range(axis.kernel // lanes):
+            offsets[taps], left = levels - rows.data + (left - 1) * pitch, left - lanes
+        offsets[axis.kernel // lanes] = levels + level_size - rows.data + (left - 1) * pitch
+        return ceil_div(axis.kernel, lanes)
     job.taps, job.offsets = LADDER_RADIX, rungs
     for level in range(top):
         # A sum takes each tap exactly once; a maximum may take some twice, from the top level.

@@ -12,7 +12,7 @@ from .shifted cimport shift_planes, taps_are_shifts
 from .staging cimport Staged, Staging, Stencil, plan_staging, stage
 from .tiling cimport (
     CHANNEL, SPATIAL, Block, Tiling, View, array_view, columns_view, kernel_of, order_of, start_tiling, tile_at,
-    view_at, volume, whole,
+    view_at, whole,
 )
 
 cdef enum:
@@ -49,10 +49,7 @@ cdef void copy_in_place(
 ) noexcept nogil:
     """Split axis `number` into runs of windows with the same taps on data, and copy each."""
     cdef const Problem* problem = plan.staging.problem
-    cdef Block every_tap = kernel_of(problem)
     if number == problem.rank:
-        if volume(taps.count, number) < volume(every_tap.count, number):
-            copy_windows(plan, windows, padding, &every_tap)
         copy_windows(plan, windows, &stencil, taps)
         return
     cdef const Axis* axis = &problem.axes[number]
@@ -66,12 +63,19 @@ cdef void copy_in_place(
     while windows.start[dim] < stop:
         segment = segment_at(axis, windows.start[dim], stop)
         first = segment.first + axis.before - windows.start[dim] * axis.stride
-        taps.start[number] = floor_div(first, axis.dilation) if segment.taps else 0
-        windows.count[dim], taps.count[number] = segment.windows, segment.taps
+        first, windows.count[dim] = floor_div(first, axis.dilation) if segment.taps else 0, segment.windows
+        if first:
+            taps.start[number], taps.count[number] = 0, first
+            copy_windows(plan, windows, padding, taps)
+        if first + segment.taps < axis.kernel:
+            taps.start[number], taps.count[number] = first + segment.taps, axis.kernel - first - segment.taps
+            copy_windows(plan, windows, padding, taps)
+        taps.start[number], taps.count[number] = first, segment.taps
         stencil.windows.data = origin + segment.first * stride
         copy_in_place(plan, padding, windows, stencil, taps, number + 1)
         windows.start[dim] += segment.windows
     windows.start[dim], windows.count[dim] = start, stop - start
+    taps.start[number], taps.count[number] = 0, axis.kernel
 
 
 cdef void copy_tile(const void* shared, char* scratch, i64 index) noexcept nogil:

@@ -74,6 +74,13 @@ cdef struct Runs:
     const i64* starts
     const i64* counts
 
+# Row i of dst = op over the first `first + i * every` rows of src, of which `available` exist.
+# With `merges`, what dst held joins them.
+cdef struct Scan:
+    Sweep sweep
+    i64 first, every, available
+    bint merges
+
 # dst = the largest tap, and indices = aux + positions[that tap]. Both are laid out alike.
 cdef struct Argmax:
     int work, dst_kind
@@ -144,6 +151,8 @@ cdef struct RowKernels:
     i64 vector_bytes
     RowKernel sweep
     RowKernel runs
+    RowKernel scan
+    RowKernel doubling
     RowKernel strips
     RowKernel shifts
     RowKernel argmax

@@ -16,7 +16,7 @@ from .jobs cimport COUNT, KEEP, POWER, QUOTIENT, SLACK
 from .nest cimport Nest, nest_over, sweep_nest
 from .parallel cimport Workload, reserve, run_tasks
 from .problem cimport Axis, Range, cells_under, is_padded, most_taps, reach_of, span_of
-from .reducers cimport as_stored, fill_items
+from .reducers cimport ZERO_OFFSET, as_stored, fill_items
 from .tiling cimport (
     CHANNEL, MOST_DIMS, SPATIAL, Block, Tiling, View, array_view, dense_view, fit_shared_tiles,
     fit_tiles, image_order, offset_of, start_tiling, tile_at, view_at, volume, whole,
@@ -25,7 +25,7 @@ from .walk cimport UNSAFE_NORMS, walk_block
 
 cdef enum:
     TILE_BYTES = 24 * 1024
-    SCAN_TILE_BYTES = 384 * 1024
+    SCAN_TILE_BYTES = 192 * 1024
     LADDER_BYTES = 8 * 1024
 
 # How the last axis is reduced.
@@ -41,7 +41,8 @@ cdef struct Plan:
     const Reduction* how
     const Operands* operands
     View image, result
-    Tiling tiling
+    # The same tiles twice: in memory order, and in the order in which to work through them.
+    Tiling tiling, visits
     Ending ending
     int levels
     # Whether the pass before the last copies even a kernel of one cell.
@@ -49,7 +50,7 @@ cdef struct Plan:
     # Sizes, then offsets in the scratch.
     i64 buffer_size, level_size, scratch_size
     i64[2] buffers
-    i64 padded, spare, sums, ladder, run_table, row_divisors, lane_divisors
+    i64 padded, sums, ladder, run_table, row_divisors, lane_divisors
 
 # What a thread keeps between tiles.
 cdef struct State:
@@ -141,24 +142,61 @@ cdef void end_with_padded_rows(
 
 
 cdef void end_across_channels(
-    const Plan* plan, State* state, const Pass* step, const Block* tile, char* sums
+    const Plan* plan, State* state, const Pass* step, Block part, View rows, const i64* earlier,
+    i64 earlier_taps, char* sums,
 ) noexcept nogil:
+    """Reduce the last axis, together with the `earlier` offsets of any axis not reduced yet."""
     cdef i64[TAPS_PER_SWEEP] offsets
-    cdef i64 tap, stop = step.start + step.count, cell_stride = step.src.strides[step.dim]
+    cdef i64 tap, other, stop = step.start + step.count, cell_stride = rows.strides[step.dim]
+    cdef char* origin = rows.data - step.origin * cell_stride
     cdef Sweep job = step.job
-    cdef View rows = step.src
-    cdef Block part = tile[0]
     cdef Segment segment
     for tap in range(most_taps(step.axis)):
-        offsets[tap] = tap * step.axis.dilation * cell_stride
+        for other in range(earlier_taps):
+            offsets[tap * earlier_taps + other] = tap * step.axis.dilation * cell_stride + earlier[other]
     job.offsets = offsets
     while part.start[step.dim] < stop:
         segment = segment_at(step.axis, part.start[step.dim], stop)
-        part.count[step.dim], job.taps = segment.windows, segment.taps
-        rows.data = step.src.data + (segment.first - step.origin) * cell_stride
+        part.count[step.dim], job.taps = segment.windows, segment.taps * earlier_taps
+        rows.data = origin + segment.first * cell_stride
         rows.strides[step.dim] = cell_stride * (step.axis.stride if segment.windows > 1 else 1)
         finish(plan, state, job, &part, &rows, sums)
         part.start[step.dim] += segment.windows
+
+
+cdef void end_with_both_axes(
+    const Plan* plan, State* state, const Pass* step, const Block* tile, i64 first_column, char* sums
+) noexcept nogil:
+    """Reduce the last two axes in one sweep. `step` is for the first of them."""
+    cdef i64[TAPS_PER_SWEEP] offsets
+    cdef i64 tap, stop = step.start + step.count, row_stride = step.src.strides[step.dim]
+    cdef Pass columns = step[0]
+    cdef Block part = tile[0]
+    cdef Segment segment
+    columns.axis = step.axis + 1
+    columns.dim, columns.origin = step.dim + 1, first_column
+    columns.start, columns.count = tile.start[columns.dim], tile.count[columns.dim]
+    for tap in range(most_taps(step.axis)):
+        offsets[tap] = tap * step.axis.dilation * row_stride
+    while part.start[step.dim] < stop:
+        segment = segment_at(step.axis, part.start[step.dim], stop)
+        part.count[step.dim] = segment.windows
+        columns.src.data = step.src.data + (segment.first - step.origin) * row_stride
+        columns.src.strides[step.dim] = row_stride * (step.axis.stride if segment.windows > 1 else 1)
+        end_across_channels(plan, state, &columns, part, columns.src, offsets, segment.taps, sums)
+        part.start[step.dim] += segment.windows
+
+
+cdef bint joins_last_axes(const Plan* plan) noexcept nogil:
+    """Whether windows overlap too little for a pass per axis to save loads."""
+    cdef const Axis* rows = &plan.problem.axes[plan.problem.rank - 2]
+    cdef const Axis* columns = rows + 1
+    cdef double taps = <double>most_taps(rows) * most_taps(columns)
+    return (
+        plan.ending == ACROSS_CHANNELS and plan.problem.channels * size_of(plan.problem.kind) >= 32
+        and 0 < taps <= TAPS_PER_SWEEP and plan.how.reading.transform != POWER
+        and (columns.adaptive or most_taps(columns) <= columns.stride + 1)
+    )
 
 
 cdef View buffer_view(const Plan* plan, char* scratch, i64 offset, const i64* counts) noexcept nogil:
@@ -195,7 +233,7 @@ cdef void reduce_axis(const Plan* plan, char* scratch, Pass* step) noexcept nogi
         reduce_by_runs(step, <i64*>(scratch + plan.run_table), stale)
         state.run_windows[0], state.run_windows[1] = step.start, step.count
     elif scans(step.axis):
-        reduce_by_scans(step, scratch + plan.spare)
+        reduce_by_scans(step)
     else:
         reduce_by_segments(step)
     step.src, step.job = step.dst, plan.how.job
@@ -226,8 +264,11 @@ cdef void reduce_tile(
             return
         if dim == last and plan.ending == ACROSS_CHANNELS and not scans(step.axis):
             if most_taps(step.axis) <= TAPS_PER_SWEEP:
-                end_across_channels(plan, <State*>scratch, &step, tile, sums)
+                end_across_channels(plan, <State*>scratch, &step, tile[0], step.src, ZERO_OFFSET, 1, sums)
                 return
+        if dim == last - 1 and joins_last_axes(plan):
+            end_with_both_axes(plan, <State*>scratch, &step, tile, cells.start[last], sums)
+            return
         if dim == last - 1 and plan.stages:
             step.dst = padded_rows(plan, scratch, reading, tile, &cells)
         elif dim < last and picks_cells(step.axis):
@@ -261,7 +302,7 @@ cdef void average_numbers(const Plan* plan, char* scratch, const Block* tile) no
 
 cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
     cdef const Plan* plan = <const Plan*>shared
-    cdef Block tile = tile_at(&plan.tiling, index)
+    cdef Block tile = tile_at(&plan.visits, index)
     cdef State* state = <State*>scratch
     state.divisors.rows = <double*>(scratch + plan.row_divisors)
     state.divisors.lanes.items = scratch + plan.lane_divisors
@@ -279,7 +320,7 @@ cdef double choose_tiles(Plan* plan) noexcept nogil:
     cdef Tiling* tiling = &plan.tiling
     cdef Block windows = whole(problem, True)
     cdef int dim, last = SPATIAL + problem.rank - 1
-    cdef double budget = TILE_BYTES
+    cdef double budget = TILE_BYTES * (4 if joins_last_axes(plan) else 1)
     cdef double cost = (plan.image.end - plan.image.begin) + (plan.result.end - plan.result.begin)
     cdef bint shrunk = False
     cdef const Axis* axis
@@ -299,6 +340,12 @@ cdef double choose_tiles(Plan* plan) noexcept nogil:
     if plan.how.reading.transform == POWER:
         cost *= 20
     fit_shared_tiles(tiling, budget / size_of(plan.how.job.work), cost)
+    plan.visits = tiling[0]
+    # A scan reads again the rows that the tile before it read, so go down while they are cached.
+    if scans(&problem.axes[0]):
+        for dim in range(1, last):
+            plan.visits.order.at[dim] = tiling.order.at[dim + 1]
+        plan.visits.order.at[last] = SPATIAL
     return cost
 
 
@@ -327,8 +374,7 @@ cdef void lay_out_scratch(Plan* plan) noexcept nogil:
     plan.buffers[0] = reserve(&total, plan.buffer_size)
     plan.buffers[1] = reserve(&total, plan.buffer_size)
     plan.padded = reserve(&total, plan.buffer_size * plan.stages)
-    plan.ladder = reserve(&total, plan.level_size * plan.levels)
-    plan.spare = reserve(&total, plan.buffer_size)
+    plan.ladder = reserve(&total, plan.level_size * (plan.levels + 1))
     plan.sums = reserve(&total, 2 * plan.buffer_size * plan.how.divides_by_count)
     plan.run_table = reserve(&total, 16 * step[last] * (plan.ending == RUNS))
     plan.row_divisors = reserve(&total, 8 * volume(step + SPATIAL, problem.rank) * plan.how.divides)

@@ -47,7 +47,10 @@ def plan_pool(
             f"pad_mode={pad_mode!r} cannot go with return_indices=True, since no index names a "
             "padded cell; leave one of them out"
         )
-    return frame.plan(*_pad_then_pool(request, checked_pad_mode(pad_mode, window), item))
+    pad_mode = checked_pad_mode(pad_mode, window)
+    if _padding_repeats_own_cells(request, pad_mode):
+        return frame.plan(request)
+    return frame.plan(*_pad_then_pool(request, pad_mode, item))
 
 
 def plan_adaptive_pool(
@@ -160,6 +163,17 @@ def _pool_request(
         result = dtypes.requested_dtype(requested, dtype)
         options["checked_range"] = dtypes.is_integer(result)
     return frame.request(operation, window, dtype, result, **options)
+
+
+def _padding_repeats_own_cells(request: Request, pad_mode: str) -> bool:
+    """Whether padding only repeats cells of the same window, and so cannot change an extreme."""
+    if request.operation not in ("max_pool", "min_pool") or pad_mode in ("constant", "wrap"):
+        return False
+    return all(
+        axis.dilation == 1
+        and 2 * max(axis.before, axis.reach - axis.before - axis.high) < axis.kernel
+        for axis in request.window.axes
+    )
 
 
 def _pad_then_pool(request: Request, pad_mode: str, pad_value: bytes) -> tuple[Request, ...]:

@@ -29,6 +29,8 @@ cdef struct Lines:
     const char* src
     i64 aux, lane, count
     Move outer, inner
+    # Whether the loops apply the job's divisors, which then change between lines only.
+    bint divides
 
 
 cdef inline Vec[Work] read_tap(
@@ -49,6 +51,14 @@ cdef inline Vec[Work] read_tap(
         if Work in Real and job.weights != NULL:
             v = v * v.all(<Work>job.weights[tap])
     return v if style.op == SUM else v ^ v.all(flip)
+
+
+cdef inline Vec[Work] divided(
+    const Sweep* job, Vec[Work] v, Vec[Work] by, i64 lane, Work like
+) noexcept nogil:
+    if Work in Real:
+        v = v / (by if job.lane_divisors == NULL else by * v.load(job.lane_divisors + lane))
+    return v
 
 
 cdef inline void write_sum(
@@ -73,7 +83,7 @@ cdef inline void reduce_lines(
     cdef i64 line, left, tap, lane
     cdef i64[4] few_offsets
     cdef const i64* offsets = job.offsets
-    cdef Vec[Work] a, b, c, d
+    cdef Vec[Work] a, b, c, d, by
     cdef char* dst
     cdef const char* src
     cdef const char* at
@@ -85,6 +95,8 @@ cdef inline void reduce_lines(
         dst = lines.dst + line * lines.outer.dst
         src = lines.src + line * lines.outer.src
         lane, left = lines.lane + line * lines.outer.lane, move.turns
+        if style.op != MAX and lines.divides:
+            by = a.all(<Work>job.divisors[lines.aux + line * lines.outer.aux])
         # Four vectors share each turn of a tap loop that is not unrolled.
         while style.taps == ANY and style.step != ANY and left >= 4:
             at = src + offsets[0]
@@ -104,6 +116,11 @@ cdef inline void reduce_lines(
                 d = combine(op, d, read_tap(
                     span, &job, style, at + 3 * move.src, tap, lane + 3 * move.lane, count, flip
                 ), flip)
+            if style.op == SUM and lines.divides:
+                a = divided(&job, a, by, lane, flip)
+                b = divided(&job, b, by, lane + move.lane, flip)
+                c = divided(&job, c, by, lane + 2 * move.lane, flip)
+                d = divided(&job, d, by, lane + 3 * move.lane, flip)
             write_sum(style, op, a, dst, job.carry, count, flip)
             write_sum(style, op, b, dst + move.dst, job.carry, count, flip)
             write_sum(style, op, c, dst + 2 * move.dst, job.carry, count, flip)
@@ -119,6 +136,8 @@ cdef inline void reduce_lines(
             for tap in range(1, taps):
                 b = read_tap(span, &job, style, src + offsets[tap], tap, lane, count, flip)
                 a = combine(op, a, b, flip)
+            if style.op != MAX and lines.divides:
+                a = divided(&job, a, by, lane, flip)
             write_sum(style, op, a, dst, job.carry, count, flip)
             dst += move.dst
             src += move.src
@@ -190,7 +209,7 @@ cdef void reduce_quickly(
         if Work in Real or Work is int64_t:
             if job.op == SUM and reduce_plainly(span, job, lines, SUM, flip):
                 return
-        if Work in Real and job.src_kind == v.kind() and span.src_step == 1:
+        if Work in Real and job.src_kind == v.kind() and span.src_step == 1 and job.op != SUM:
             reduce_lines(span, job, lines, Style(ANY, v.kind(), 1, ANY, PLAIN), flip)
             return
     elif Work in Real and job.op == SUM and span.src_step == 1:
@@ -222,7 +241,7 @@ cdef inline void finish_lines_as(
             if Work in Real and job.divisors != NULL:
                 if lines.inner.aux:
                     by, aux = v.all(<Work>job.divisors[aux]), aux + lines.inner.aux
-                v = v / (by if job.lane_divisors == NULL else by * v.load(job.lane_divisors + lane))
+                v = divided(&job, v, by, lane, zero)
             if Work in Real and job.root != NULL:
                 v = raised(v, job.root, zero)
             if common:

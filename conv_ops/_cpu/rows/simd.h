@@ -126,6 +126,9 @@ static CONV_INLINE void transpose_square(T* to, int64_t to_row, const T* from, i
     for (int i = 0; i < N; i++) memcpy((char*)to + i * to_row, &rows[i], 16);
 }
 
+// Room for one vector of any type. Cython cannot declare an array of fused ones.
+using Memory = Raw<char, VECTOR_BYTES>;
+
 template <class T> struct Vec {
     static constexpr int N = VECTOR_BYTES / sizeof(T);
     static constexpr bool is_real = std::is_floating_point_v<T>;
@@ -313,6 +316,16 @@ template <class T> struct Vec {
         if constexpr (own == F64) return {X86(sqrt_pd)(v)};
 #endif
         return {generate([this](int i) { return std::sqrt(v[i]); }, Order{})};
+    }
+
+    // The lanes as they were `distance` items ago, in a stream where `previous` came before.
+    CONV_INLINE Vec delayed(Vec previous, int distance) const {
+        switch (distance) {
+            case 1: return {shuffle(previous.v, v, [](int i) { return N - 1 + i; })};
+            case 2: return {shuffle(previous.v, v, [](int i) { return N - 2 + i; })};
+            case 4: return {shuffle(previous.v, v, [](int i) { return (3 * N - 4 + i) % (2 * N); })};
+            default: return {shuffle(previous.v, v, [](int i) { return (5 * N - 8 + i) % (2 * N); })};
+        }
     }
 
     // Exchanges neighbouring groups of `bytes`, a power of two: the step of a reduction across lanes.

@@ -23,6 +23,9 @@ cdef extern from "rows/simd.h" nogil:
         VECTOR_BYTES
         MASKED_STORES
 
+    ctypedef struct Memory:
+        pass
+
     bint rarely(bint condition)
     void prefetch(const void* address)
     void copy_short(char* to, const char* source, int64_t size, int64_t least)
@@ -71,6 +74,7 @@ cdef extern from "rows/simd.h" nogil:
         Vec[T] larger(Vec[T])
         Vec[T] smaller(Vec[T])
         Vec[T] maximum(Vec[T])
+        Vec[T] delayed(Vec[T] previous, int distance)
         Vec[T] swapped(int bytes)
         T lane(int i)
         bint any_negative()

@@ -5,7 +5,7 @@ from libc.stdint cimport int16_t, int32_t, uint8_t, uint64_t
 
 from conv_ops._cpu.items cimport F32, F64, I16, U8, ceil_div, clamp, i64
 from conv_ops._cpu.jobs cimport MAX, MOST_STRIP_TAPS, SUM, Span, Strips
-from conv_ops._cpu.rows.simd cimport MASKED_STORES, VECTOR_BYTES, Real, Vec, prefetch
+from conv_ops._cpu.rows.simd cimport MASKED_STORES, VECTOR_BYTES, Memory, Real, Vec, prefetch
 
 ctypedef fused StripWork:
     uint8_t
@@ -23,7 +23,7 @@ cdef inline Vec[StripWork] join(
 
 cdef inline Vec[StripWork] reduce_row(
     const char* src, i64 pitch, const uint64_t* on_data, int op, int kernel, int stride,
-    Vec[StripWork] identity, Vec[StripWork]* witness, StripWork flip,
+    Vec[StripWork] identity, Memory* witness, StripWork flip,
 ) noexcept nogil:
     """The plain maximum drops NaN, so each cell is also added to `witness`, which keeps it."""
     cdef Vec[StripWork] v, total, cells
@@ -36,7 +36,7 @@ cdef inline Vec[StripWork] reduce_row(
         if tap < stride or tap >= kernel - stride:
             cells = cells + v if tap else v
     if StripWork in Real and op == MAX:
-        witness[0] = witness[0] + cells
+        (v.load(witness) + cells).store(witness)
     return total
 
 
@@ -49,7 +49,8 @@ cdef inline void reduce_strips(
     cdef Vec[StripWork] a, b, c, d, e, f, g, total, lane_divisors
     cdef Vec[StripWork] identity = a.all((<const StripWork*>&shared_job.identity)[0]) ^ a.all(flip)
     cdef i64 lanes = a.lanes(), pitch = (job.dilation if dilated else 1) * sizeof(StripWork)
-    cdef Vec[StripWork] witness = a.all(0)
+    cdef Memory witness
+    a.all(0).store(&witness)
     cdef i64 block, row, lane = 0, count, column, tap, y
     cdef uint64_t[MOST_STRIP_TAPS] on_data
     cdef char* dst
@@ -76,14 +77,14 @@ cdef inline void reduce_strips(
             for tap in range(kernel - stride):
                 f, e, d, c, b, a = e, d, c, b, a, identity
                 if <uint64_t>y < <uint64_t>job.rows:
-                    a = reduce_row[StripWork](src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
+                    a = reduce_row(src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
                 src += span.src_row
                 y += 1
             for row in range(span.rows):
                 for tap in range(stride):
                     g, f, e, d, c, b, a = f, e, d, c, b, a, identity
                     if <uint64_t>y < <uint64_t>job.rows:
-                        a = reduce_row[StripWork](src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
+                        a = reduce_row(src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
                     for column in range(stride):
                         prefetch(src + job.ahead + column * VECTOR_BYTES)
                     src += span.src_row
@@ -102,7 +103,7 @@ cdef inline void reduce_strips(
                 dst += span.dst_row
         lane += lanes
     if StripWork in Real and op == MAX:
-        shared_job.saw_nan = witness.if_nan(a.all(-1), a.all(0)).any_negative()
+        shared_job.saw_nan = a.load(&witness).if_nan(a.all(-1), a.all(0)).any_negative()
 
 
 cdef inline void strips_by_shape(

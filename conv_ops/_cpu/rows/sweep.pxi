@@ -18,15 +18,19 @@ cdef struct Sweeping:
     const char* last
 
 
-cdef inline Lines part_of(const Lines* lines, i64 line, i64 height, i64 turn, i64 width) noexcept nogil:
-    cdef Lines part = lines[0]
-    part.dst += line * part.outer.dst + turn * part.inner.dst
-    part.src += line * part.outer.src + turn * part.inner.src
-    part.aux += line * part.outer.aux + turn * part.inner.aux
-    part.lane += line * part.outer.lane + turn * part.inner.lane
-    part.outer.turns = min(height, part.outer.turns - line)
-    part.inner.turns = min(width, part.inner.turns - turn)
-    return part
+cdef inline void take_part(
+    Lines* part, const Lines* lines, i64 line, i64 height, i64 turn, i64 width
+) noexcept nogil:
+    # Field by field: a copy of the whole would wait for every earlier store to reach the cache.
+    cdef const Move* down = &lines.outer
+    cdef const Move* across = &lines.inner
+    part.dst = lines.dst + line * down.dst + turn * across.dst
+    part.src = lines.src + line * down.src + turn * across.src
+    part.aux = lines.aux + line * down.aux + turn * across.aux
+    part.lane = lines.lane + line * down.lane + turn * across.lane
+    part.count, part.divides = lines.count, lines.divides
+    part.outer = Move(min(height, down.turns - line), down.dst, down.src, down.aux, down.lane)
+    part.inner = Move(min(width, across.turns - turn), across.dst, across.src, across.aux, across.lane)
 
 
 cdef void reduce_in_bounds(const Sweeping* sweeping, const Lines* lines, Work flip) noexcept nogil:
@@ -43,17 +47,19 @@ cdef void reduce_in_bounds(const Sweeping* sweeping, const Lines* lines, Work fl
         reduce_carefully(sweeping.span, sweeping.job, lines, flip)
     else:
         down, across = height // 2, 0 if height > 1 else width // 2
-        part = part_of(lines, 0, down or height, 0, across or width)
+        take_part(&part, lines, 0, down or height, 0, across or width)
         reduce_in_bounds(sweeping, &part, flip)
-        part = part_of(lines, down, height, across, width)
+        take_part(&part, lines, down, height, across, width)
         reduce_in_bounds(sweeping, &part, flip)
 
 
-cdef void sweep_lines(const Sweeping* sweeping, const Lines* lines, Work flip) noexcept nogil:
+cdef void sweep_lines(const Sweeping* sweeping, Lines* lines, Work flip) noexcept nogil:
     cdef const Sweep* job = sweeping.job
     cdef Vec[Work] v
     cdef i64 step = sweeping.span.dst_step, line = 0, turn
-    if job.dst_kind == v.kind() and step == 1 and job.divisors == NULL and job.root == NULL:
+    cdef bint direct = job.dst_kind == v.kind() and step == 1 and job.root == NULL
+    lines.divides = direct and job.divisors != NULL and not lines.inner.aux
+    if direct and (job.divisors == NULL or lines.divides):
         reduce_in_bounds(sweeping, lines, flip)
         return
     cdef char[(WAITING_VECTORS + 1) * 64] memory
@@ -62,7 +68,8 @@ cdef void sweep_lines(const Sweeping* sweeping, const Lines* lines, Work flip) n
     while line < lines.outer.turns:
         turn = 0
         while turn < lines.inner.turns:
-            part = sums = part_of(lines, line, height, turn, width)
+            take_part(&part, lines, line, height, turn, width)
+            take_part(&sums, lines, line, height, turn, width)
             sums.dst = &memory[64 - <size_t>&memory[0] % 64]
             sums.inner.dst, sums.outer.dst = VECTOR_BYTES, VECTOR_BYTES * part.inner.turns
             # Whole vectors are quicker to store and load, unless each lane must be gathered.
@@ -84,7 +91,7 @@ cdef void sweep_as(const Span* span, const Sweep* job, Work flip) noexcept nogil
     cdef Move blocks = Move(span.blocks, span.dst_block, span.src_block, span.aux_block, 0)
     cdef Move rows = Move(span.rows, span.dst_row, span.src_row, span.aux_row, 0)
     cdef Move along = Move(vectors, lanes * dst_step, lanes * src_step, 0, VECTOR_BYTES)
-    cdef Lines lines = Lines(span.dst, span.src, span.aux, 0, lanes, rows, along)
+    cdef Lines lines = Lines(span.dst, span.src, span.aux, 0, lanes, rows, along, False)
     # The longer of rows and vectors makes the inner loop.
     if vectors >= 4 or vectors > span.rows:
         for turn in range(span.blocks):

@@ -8,6 +8,8 @@ include "powers.pxi"
 include "lanewise.pxi"
 include "lines.pxi"
 include "sweep.pxi"
+include "scans.pxi"
+include "doubling.pxi"
 include "strips.pxi"
 include "shifts.pxi"
 include "runs.pxi"
@@ -24,6 +26,8 @@ cdef RowKernels table
 table.vector_bytes = VECTOR_BYTES
 table.sweep = sweep
 table.runs = runs
+table.scan = scan
+table.doubling = doubling
 table.strips = strips
 table.shifts = shifts
 table.argmax = argmax

@@ -1,8 +1,8 @@
 """Allocate host results: ordinary NumPy arrays, placed where kernels fill them fastest.
 
 A large result starts on a cache line, so that vector stores do not straddle two. The C library
-unmaps a very large block when it is freed, and faulting in a new one takes longer than any kernel,
-so the last such block is kept for the next result of its size. The system may reclaim its pages.
+hands large freed blocks back to the system, and faulting in new ones takes longer than any kernel,
+so the last two are kept for results of their size. A result of another size frees both first.
 """
 
 from cpython.pycapsule cimport PyCapsule_New
@@ -49,7 +49,9 @@ cdef enum:
     PAGE = 64 << 10
     LEAST_ALIGNED = 256 << 10
     LEAST_HUGE_PAGED = 4 << 20
-    LEAST_KEPT = 32 << 20
+    LEAST_KEPT = 1 << 20
+    # The system may take back the pages of a kept block this large.
+    LEAST_RECLAIMABLE = 32 << 20
     MOST_KEPT = 256 << 20
 
 # Stands just before a block's data.
@@ -57,7 +59,8 @@ cdef struct Header:
     void* start
     size_t size
 
-cdef void* kept = NULL
+cdef void* newer_kept = NULL
+cdef void* older_kept = NULL
 
 
 cdef inline Header* header_of(void* data) noexcept nogil:
@@ -69,12 +72,32 @@ cdef void advise(void* data, int advice) noexcept nogil:
     madvise(<char*>data + skipped, (header_of(data).size - skipped) // PAGE * PAGE, advice)
 
 
-cdef void* allocate(void* _context, size_t size) noexcept nogil:
-    cdef void* data = atomic_swap(&kept, NULL) if size >= LEAST_KEPT else NULL
+cdef inline bint fits(void* data, size_t size) noexcept nogil:
+    return data != NULL and size <= header_of(data).size <= size + size // 8
+
+
+cdef inline void discard(void* data) noexcept nogil:
     if data != NULL:
-        if size <= header_of(data).size <= size + size // 4:
-            return data
         free(header_of(data).start)
+
+
+cdef void* take_kept(size_t size) noexcept nogil:
+    cdef void* data = atomic_swap(&newer_kept, NULL)
+    cdef void* other = atomic_swap(&older_kept, NULL)
+    if not fits(data, size):
+        data, other = other, data
+    if fits(data, size):
+        discard(atomic_swap(&newer_kept, other))
+        return data
+    discard(data)
+    discard(other)
+    return NULL
+
+
+cdef void* allocate(void* _context, size_t size) noexcept nogil:
+    cdef void* data = take_kept(size) if size >= LEAST_KEPT else NULL
+    if data != NULL:
+        return data
     cdef char* start = <char*>malloc(size + 2 * CACHE_LINE)
     if start == NULL:
         return NULL
@@ -87,10 +110,10 @@ cdef void* allocate(void* _context, size_t size) noexcept nogil:
 
 cdef void release(void* _context, void* data, size_t _size) noexcept nogil:
     if data != NULL and LEAST_KEPT <= header_of(data).size <= MOST_KEPT:
-        advise(data, MADV_FREE)
-        data = atomic_swap(&kept, data)
-    if data != NULL:
-        free(header_of(data).start)
+        if header_of(data).size >= LEAST_RECLAIMABLE:
+            advise(data, MADV_FREE)
+        data = atomic_swap(&older_kept, atomic_swap(&newer_kept, data))
+    discard(data)
 
 
 cdef void* allocate_zeros(void* context, size_t count, size_t itemsize) noexcept nogil:
@@ -122,7 +145,7 @@ cdef object plain_array(int ndim, cnp.npy_intp* shape, cnp.dtype dtype):
 cdef object new_array(int ndim, cnp.npy_intp* shape, cnp.dtype dtype, double nbytes):
     if nbytes < LEAST_ALIGNED:
         return plain_array(ndim, shape, dtype)
-    if nbytes >= LEAST_KEPT and nbytes > memory_limit():
+    if nbytes >= LEAST_RECLAIMABLE and nbytes > memory_limit():
         raise MemoryError
     previous = PyDataMem_SetHandler(handler_capsule)
     try:

@@ -4,7 +4,7 @@ from .divisors cimport Factors, factors_for, factors_size
 from .isa cimport row_kernels
 from .items cimport I64, i64, size_of
 from .jobs cimport KEEP, MAX, SLACK, SUM, Span, Strips, Sweep
-from .nest cimport Nest, nest_over, sweep_nest
+from .nest cimport Nest, copy_nest, nest_over, sweep_nest
 from .parallel cimport DONE, Workload, reserve, run_tasks
 from .problem cimport FIXED, Axis, DivisorRule, Range, cells_under, reach_of, span_of
 from .reducers cimport as_stored
@@ -63,7 +63,10 @@ cdef View scratch_view(const Plan* plan, char* data, const i64* counts) noexcept
 cdef void convert(const View* dst, const View* src, const i64* counts, Sweep job) noexcept nogil:
     cdef Nest nest
     nest_over(&nest, dst, src, counts, DIMS, -1)
-    sweep_nest(&nest, &job)
+    if job.src_kind == job.dst_kind:
+        copy_nest(&nest, size_of(job.work))
+    else:
+        sweep_nest(&nest, &job)
 
 
 cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
@@ -146,7 +149,8 @@ cdef Status reduce_in_strips(
     plan.tiling.least[CHANNEL] = problem.channels
     plan.tiling.least[ROWS] = 3 * plan.tiling.halo[ROWS] // stride
     plan.tiling.least[COLUMNS] = 16 * 1024 // (size * problem.channels)
-    fit_shared_tiles(&plan.tiling, TILE_BYTES // size, cost)
+    # A converted tile passes through the scratch, where it should stay in the first cache.
+    fit_shared_tiles(&plan.tiling, TILE_BYTES // size // (1 if size_of(problem.kind) == size else 3), cost)
     for dim in range(DIMS):
         extent[dim] = plan.tiling.step[dim] * plan.tiling.scale[dim] + plan.tiling.halo[dim]
     reserve(&scratch, sizeof(State) + MARGIN)

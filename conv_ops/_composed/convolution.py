@@ -13,11 +13,12 @@ from .._blocks import Band, add_bands, compact_band_of, cut, read_bands
 from .._plugins.memory import HOST
 from .._request import Request
 from .._window import Axis, Window
+from . import split_products
 from .products import Products, is_pointwise
 from .toolkit import Toolkit
 
 # Blocks this small stay in cache. Each reads all the weights, so large weights get larger ones.
-_LEAST_BLOCK_BYTES = 8 << 20
+_LEAST_BLOCK_BYTES = 10 << 20
 _MOST_BLOCK_BYTES = 32 << 20
 _DEVICE_BLOCK_BYTES = 256 << 20
 _MOST_REMEMBERED_BLOCKS = 64
@@ -132,6 +133,8 @@ class Convolution:
     def _new_kernel(self, part: Request) -> Callable[[Any, Any, Any, Any], None]:
         if self._has_kernel(part):
             return partial(_through_backend, self._tools, part)
+        if split_products.pays(part):
+            return split_products.SplitProducts(self._tools, part).conv
         return getattr(Products(self._tools, part), part.operation)
 
 

@@ -41,29 +41,31 @@ class Products:
         self._width = request.channels // request.groups * math.prod(request.window.kernel)
         least = _LEAST_POINTWISE_WINDOWS if is_pointwise(request) else _LEAST_WINDOWS
         self._joined = not self._last and request.batch > 1 and self._windows < least
-        self._in_place = is_pointwise(request) and not self._joined
+        in_place = is_pointwise(request) and not self._joined
         self._patches = _patches(request, self._joined)
-        self._patch_kernel = None if self._in_place else tools.kernel_for(self._patches)
+        self._patch_kernel = None if in_place else tools.kernel_for(self._patches)
 
     def conv(self, image: Any, weight: Any, bias: Any | None, out: Any) -> None:
         """Overwrite `out`, which may be a band of a larger array, or of a narrower dtype."""
         filters, columns = self._filters(weight), self._columns(image)
         if self._joined or out.dtype != self._dtype:
             product = self._as_convolved(self._xp.matmul(filters, columns), out.shape)
-            self._finish(product, bias, out)
+            finish(self._xp, product, bias, out)
         else:
             self._xp.matmul(filters, columns, out=self._matrices(out, self._height))
-            self._finish(out, bias, out)
+            finish(self._xp, out, bias, out)
 
     def conv_transpose(self, convolved: Any, weight: Any, bias: Any | None, out: Any) -> None:
         """Overwrite `out`, which is in the request's dtype, and dense unless pointwise."""
         (operand, *_), kernel = self._patches.inputs, self._patch_kernel
         columns = out if kernel is None else self._memory.empty(operand.shape, self._dtype)
         filters = self._filters(weight).swapaxes(-1, -2)
-        self._xp.matmul(filters, self._rows(convolved), out=self._matrices(columns, self._width))
+        # With one filter a group there is nothing to sum, and NumPy's matmul has no fast path.
+        product = self._xp.multiply if self._height == 1 else self._xp.matmul
+        product(filters, self._rows(convolved), out=self._matrices(columns, self._width))
         if kernel is not None:
             kernel(columns, out.reshape(self._patches.outputs[0].shape))
-        self._finish(out, bias, out)
+        finish(self._xp, out, bias, out)
 
     def conv_weight_backward(self, convolved: Any, image: Any, bias: None, out: Any) -> None:
         """Overwrite `out`, which is dense and in the request's dtype."""
@@ -102,7 +104,10 @@ class Products:
     def _multipliable(self, array: Any) -> Any:
         """Return `array` as BLAS takes it. A band of each plane needs no copy."""
         plane = array[0] if self._last else array[0, 0]
-        if array.dtype == self._dtype and self._memory.is_dense(plane) and min(array.strides) > 0:
+        ascends = all(
+            step > 0 or n == 1 for step, n in zip(array.strides, array.shape, strict=True)
+        )
+        if array.dtype == self._dtype and ascends and self._memory.is_dense(plane):
             return array
         return self._memory.dense(array, self._dtype)
 
@@ -113,16 +118,18 @@ class Products:
             return product.reshape(shape[1], shape[0], *shape[2:]).swapaxes(0, 1)
         return product.reshape(shape)
 
-    def _finish(self, values: Any, bias: Any | None, out: Any) -> None:
-        if bias is not None:
-            # NumPy copies the bias out to fill any buffer longer than a plane. This is per thread.
-            previous = np.setbufsize(_BIAS_BUFFER_ITEMS)
-            try:
-                self._xp.add(values, bias, out=out, casting="unsafe")
-            finally:
-                np.setbufsize(previous)
-        elif values is not out:
-            out[...] = values
+
+def finish(xp: Any, values: Any, bias: Any | None, out: Any) -> None:
+    """Put `values`, which may be `out` itself, and any `bias` in `out`."""
+    if bias is not None:
+        # NumPy copies the bias out to fill any buffer longer than a plane. This is per thread.
+        previous = np.setbufsize(_BIAS_BUFFER_ITEMS)
+        try:
+            xp.add(values, bias, out=out, casting="unsafe")
+        finally:
+            np.setbufsize(previous)
+    elif values is not out:
+        out[...] = values
 
 
 def _patches(request: Request, joined: bool) -> Request:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from unittest.mock import create_autospec
 
 import ml_dtypes
 import numpy as np
@@ -12,6 +13,7 @@ import torch.nn.functional as F
 from onnx.backend.test.case.node import collect_testcases
 
 import conv_ops as co
+from conv_ops._composed.split_products import SplitProducts
 
 PAD_MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
 
@@ -110,6 +112,33 @@ def test_pointwise_dilated_and_high_rank_layers(shape, weight_shape, geometry, s
     groups = shape[1] // weight_shape[1]
     with co.use_backend("cpu"):
         check_every_operation(np.random.default_rng(0), shape, weight_shape, groups, **geometry)
+
+
+@pytest.mark.parametrize("size", [40_000, 1 << 20])
+@pytest.mark.parametrize("dtype", ["f8", "f2"])
+@pytest.mark.parametrize(
+    ("shape", "weight_shape", "geometry"),
+    [
+        ((2, 12, 70), (2, 12, 4), {"padding": "same"}),
+        ((2, 12, 70), (2, 12, 3), {"dilation": 2, "padding": ((0, 7),)}),
+        ((3, 8, 9, 22), (4, 4, 3, 3), {"stride": (2, 1), "padding": ((1, 1), (5, 0))}),
+        ((1, 4, 5, 6, 24), (2, 4, 3, 3, 3), {}),
+    ],
+)
+def test_layers_with_few_filters_sum_one_axis_late(
+    shape, weight_shape, geometry, dtype, size, block_bytes, monkeypatch
+):
+    block_bytes(size)
+    monkeypatch.setattr(
+        SplitProducts,
+        "conv",
+        spy := create_autospec(SplitProducts.conv, side_effect=SplitProducts.conv),
+    )
+    groups, tolerance = shape[1] // weight_shape[1], 1e-11 if dtype == "f8" else 2e-3
+    check_every_operation(
+        np.random.default_rng(2), shape, weight_shape, groups, dtype, tolerance, **geometry
+    )
+    assert spy.called
 
 
 @pytest.mark.parametrize("size", [3000, 1 << 20])

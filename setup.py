@@ -1,7 +1,8 @@
 """Builds the Cython extensions, the row kernels once for each instruction set."""
 
 import os
-import platform
+import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -18,10 +19,14 @@ FLAGS += ["-fvisibility=hidden", "-Wno-psabi", "-Wno-array-bounds"]
 # Generic tuning spills addresses to vector registers, where they queue behind the arithmetic.
 AVX2 = ["-mtune=znver3", "-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]
 INSTRUCTION_SETS = {"baseline": []}
-if platform.machine() == "x86_64":
+if sysconfig.get_platform().endswith("x86_64"):
     AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 CHECKED = os.environ.get("CONV_OPS_BUILD_CHECKED") == "1"
+# Cython checks no pointer or C array, so the compiler does.
+SANITIZERS = ["-fsanitize=address,undefined,bounds-strict"] * CHECKED
+# Checks as calls, not inline, compile several times faster.
+CHECKS = ["-O1", "-g1", "-fno-wrapv", "--param=asan-instrumentation-with-call-threshold=0"]
 
 
 def extension(source, flags=("-O2",)):
@@ -29,10 +34,11 @@ def extension(source, flags=("-O2",)):
         ".".join(source.with_suffix("").parts),
         [str(source)],
         language="c++",
-        include_dirs=[str(CPU), numpy.get_include()],
-        depends=[str(header) for header in CPU.rglob("*.h")],
+        include_dirs=[str(CPU), "conv_ops/include", numpy.get_include()],
+        depends=[str(header) for header in CPU.parent.rglob("*.h")],
         define_macros=[("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION")],
-        extra_compile_args=[*FLAGS, *flags],
+        extra_compile_args=[*FLAGS, *flags, *SANITIZERS, *CHECKS * CHECKED],
+        extra_link_args=[*SANITIZERS],
     )
 
 
@@ -47,6 +53,9 @@ def row_kernels(name, flags):
 
 class BuildExtensions(build_ext):
     def finalize_options(self):
+        if self.editable_mode:
+            # Share the wheel's folder, so that neither build repeats the other's work.
+            self.build_lib = f"build/lib.{sysconfig.get_platform()}-{sys.implementation.cache_tag}"
         super().finalize_options()
         self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
 

@@ -22,12 +22,18 @@ cdef extern from * nogil:
     #define omp_get_max_threads() 1
     #define omp_get_num_procs() 1
     #endif
+    // A block that is kept, and so larger than needed, would hide overruns from AddressSanitizer.
+    #ifdef __SANITIZE_ADDRESS__
+    #define KEEPS_SCRATCH 0
+    #else
+    #define KEEPS_SCRATCH 1
+    #endif
     #define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED)
     #define atomic_read(cell) __atomic_load_n(cell, __ATOMIC_RELAXED)
     #define atomic_swap(cell, value) __atomic_exchange_n(cell, value, __ATOMIC_ACQ_REL)
     #define atomic_write(cell, value) __atomic_store_n(cell, value, __ATOMIC_RELAXED)
     """
-    const bint HAS_OPENMP
+    const bint HAS_OPENMP, KEEPS_SCRATCH
     int omp_get_max_threads()
     int omp_get_num_procs()
     int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
@@ -141,7 +147,8 @@ cdef char* take_memory(double size) noexcept nogil:
 
 
 cdef void give_back(char* memory) noexcept nogil:
-    free(atomic_swap(&kept_memory, memory) if (<i64*>memory)[0] <= MOST_KEPT_BYTES else memory)
+    cdef bint keep = KEEPS_SCRATCH and (<i64*>memory)[0] <= MOST_KEPT_BYTES
+    free(atomic_swap(&kept_memory, memory) if keep else memory)
 
 
 cdef Status run_tasks(Workload work) noexcept nogil:

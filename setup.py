@@ -14,7 +14,14 @@ from setuptools.errors import CompileError, LinkError
 
 CPU = Path("conv_ops/_cpu")
 # No contraction into fused multiply-adds, so that every code path rounds alike.
-FLAGS = ["-std=c++17", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing"]
+FLAGS = [
+    "-std=c++17",
+    "-g0",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-ffp-contract=off",
+    "-fno-strict-aliasing",
+]
 FLAGS += ["-fvisibility=hidden", "-Wno-psabi", "-Wno-array-bounds"]
 # Generic tuning spills addresses to vector registers, where they queue behind the arithmetic.
 AVX2 = ["-mtune=znver3", "-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 
 import conv_ops as co
+from conv_ops.compat import chainer
 
-from . import calls
+from . import calls, capi
 from .case import Case, Contender, Contest
 from .floor import floor, touched
 from .peers import dask, jax, numpy, onnxruntime, opencv, scipy, skimage
@@ -118,6 +119,45 @@ def _dask(problem: Problem, arrays: Arrays) -> Contest:
     return contest(problem, arrays, ours, list(dask.offers(problem, arrays)))
 
 
+def _capi(problem: Problem, arrays: Arrays) -> Contest:
+    """Through ctypes, whose own overhead is most of a tiny call's time."""
+    name, (source,) = problem.operation, arrays
+    axes = [(a.size, a.kernel, a.stride, a.dilation, a.padding, a.padding) for a in problem.axes]
+    geometry = capi.geometry(problem.batch, problem.channels, problem.channels_last, 0, axes)
+    shape, options = {
+        "im2col": (problem.columns_shape, (problem.layout.encode(), 0)),
+        "col2im": (problem.image_shape, (problem.layout.encode(),)),
+    }.get(name, (problem.pooled_shape, (0,)))
+    call = partial(capi.function(name, problem.dtype), geometry.ctypes, source.ctypes, source.size)
+
+    def run() -> np.ndarray:
+        result = np.empty(shape, source.dtype)
+        if status := call(result.ctypes.data, result.size, *options):
+            raise RuntimeError(f"conv_ops.capi returned status {status}")
+        return result
+
+    return contest(problem, arrays, Contender("conv_ops", run), host_peers(problem, arrays))
+
+
+def _is_in_capi(problem: Problem) -> bool:
+    is_plain = set(problem.options) <= {"layout"} and problem.dtype in ("float32", "float64")
+    return is_plain and problem.operation in ("im2col", "col2im", "max_pool", "avg_pool")
+
+
+def _chainer(problem: Problem, arrays: Arrays) -> Contest:
+    stride, pad, dilate = problem.stride, problem.padding, problem.dilation
+    if problem.operation == "im2col":
+        run = partial(chainer.im2col_nd, arrays[0], problem.kernel, stride, pad, dilate=dilate)
+    else:
+        run = partial(chainer.col2im_nd, arrays[0], stride, pad, problem.size, dilate)
+    return contest(problem, arrays, Contender("conv_ops", run), host_peers(problem, arrays))
+
+
+def _is_in_chainer(problem: Problem) -> bool:
+    is_plain = set(problem.options) <= {"layout"} and problem.layout == "ncko"
+    return is_plain and not problem.channels_last and problem.operation in ("im2col", "col2im")
+
+
 INTERFACES = {
     "NumPy": Interface(_numpy),
     "torch": Interface(_torch),
@@ -126,4 +166,6 @@ INTERFACES = {
     "Dask": Interface(
         _dask, lambda problem: problem.operation in (*_WINDOWED, "mode_pool", "col2im")
     ),
+    "capi": Interface(_capi, _is_in_capi),
+    "Chainer": Interface(_chainer, _is_in_chainer),
 }

@@ -94,7 +94,8 @@ def test_a_case_with_no_peer_is_still_checked():
 
 @pytest.mark.parametrize("interface", INTERFACES)
 def test_every_interface_agrees_with_its_peers(interface):
-    contest = case(problem("max_pool", (2, 3, 9, 11), 3, 2, 1), interface).build()
+    name = "col2im" if interface == "Chainer" else "max_pool"
+    contest = case(problem(name, (2, 3, 9, 11), 3, 2, 1), interface).build()
     assert contest.peers
     check(contest)
 

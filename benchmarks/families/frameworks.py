@@ -9,7 +9,8 @@ from ..interfaces import case
 from ..problem import problem
 from ..shapes import PATCHES, POOLS, TINY, Shape, fresh, pick
 
-_LAYERS = {"max_pool": POOLS[0], "avg_pool": POOLS[3], "im2col": PATCHES[1], "col2im": PATCHES[1]}
+_COLUMNS = {"im2col": PATCHES[1], "col2im": PATCHES[1]}
+_LAYERS = {"max_pool": POOLS[0], "avg_pool": POOLS[3], **_COLUMNS}
 _LARGE_IMAGE = (1, 1, 2048, 2048)
 _LAZY = {
     "avg_pool": Shape(_LARGE_IMAGE, 2, 2),
@@ -24,14 +25,16 @@ def _through(
     def cases(rng: np.random.Generator) -> Iterator[Case]:
         for name, shape in calls.items():
             yield case(problem(name, *shape), interface)
-        yield case(problem(pick(rng, ("max_pool", "avg_pool")), *next(fresh(rng, 1))), interface)
+        yield case(problem(pick(rng, list(calls)[:2]), *next(fresh(rng, 1))), interface)
 
     return cases
 
 
 def _tiny(rng: np.random.Generator) -> Iterator[Case]:
-    for interface in ("torch", "conv_ops.torch", "JAX", "Dask"):
+    for interface in ("torch", "conv_ops.torch", "JAX", "Dask", "capi"):
         yield case(problem("max_pool", *TINY), interface)
+    for name in _COLUMNS:
+        yield case(problem(name, *TINY), "Chainer")
 
 
 FAMILIES = [
@@ -39,5 +42,7 @@ FAMILIES = [
     Family("torch, forward and backward", _through("conv_ops.torch", _LAYERS), goal=3),
     Family("JAX under jit", _through("JAX", _LAYERS), goal=2),
     Family("Dask", _through("Dask", _LAZY)),
+    Family("conv_ops.capi", _through("capi", _LAYERS)),
+    Family("conv_ops.compat.chainer", _through("Chainer", _COLUMNS)),
     Family("frameworks, tiny input", _tiny),
 ]

@@ -63,13 +63,18 @@ def band_of(axis: Axis, windows: slice, pad_mode: str = "constant") -> Band:
 
 def compact_band_of(axis: Axis, windows: slice, pad_mode: str) -> Band:
     """Return `band_of`, less any gaps between dilated taps, which could be the whole image."""
-    band = band_of(axis, windows, pad_mode)
-    length = (band.axis.windows - 1) * axis.stride + 1
-    if band.axis.size <= axis.kernel * length or axis.dilation <= length:
-        return band
+    count = windows.stop - windows.start
+    length = (count - 1) * axis.stride + 1
+    if axis.kernel == 1 or axis.dilation <= length:
+        return band_of(axis, windows, pad_mode)
+    # Otherwise `band_of` could list every position in the span, which may be far past the image.
+    if pad_mode == "constant" or count == axis.windows:
+        band = band_of(axis, windows, pad_mode)
+        if band.axis.size <= axis.kernel * length:
+            return band
     taps = np.arange(axis.kernel, dtype=np.int64)[:, None] * axis.dilation - axis.before
     positions = (taps + windows.start * axis.stride + np.arange(length)).ravel()
-    return _gathered(axis, band.axis._replace(dilation=length), positions, pad_mode)
+    return _gathered(axis, axis._replace(windows=count, dilation=length), positions, pad_mode)
 
 
 def _gathered(axis: Axis, part: Axis, positions: NDArray[np.int64], pad_mode: str) -> Band:

@@ -51,6 +51,9 @@ def extension(source, flags=("-O2",)):
 
 def row_kernels(name, flags):
     always_inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
+    if CHECKED:
+        # Specialised copies, each with its own checks, would take many minutes to compile.
+        return extension(CPU / "rows" / f"{name}.pyx", ["-fno-inline", *flags])
     # The loops are vectorised by hand; the compiler's own copies would only add build time.
     tuning = ["-O2", "-fpeel-loops", "-fno-tree-vectorize", always_inline]
     # Past 100 loops in a function, GCC stops allocating registers loop by loop.

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _dtypes as dtypes
+from ._cached import cached_property
 from ._window import Window
 
 POOLS = ("max_pool", "min_pool", "avg_pool", "sum_pool", "lp_pool", "median_pool", "mode_pool")

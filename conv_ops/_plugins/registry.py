@@ -20,15 +20,10 @@ preferred: ContextVar[str | None] = ContextVar(
 
 _installed: dict[str, Backend] = {}
 _discovery = threading.RLock()
-
-
-def _renew_lock() -> None:
-    # The thread that held it does not exist in a forked child.
-    global _discovery
-    _discovery = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
+# A child forked during another thread's discovery would wait for ever on half-imported modules.
+os.register_at_fork(
+    before=_discovery.acquire, after_in_parent=_discovery.release, after_in_child=_discovery.release
+)
 
 
 class BackendInfo(NamedTuple):

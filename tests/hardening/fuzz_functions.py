@@ -33,7 +33,9 @@ def draw_call(rng):
     if "adaptive" in name or name == "max_unpool":
         options = {"channels_last": geometry.channels_last}
     elif "pool" not in name:
-        maybe(0.4, "pad_mode", *PAD_MODES)
+        # A transpose folds its padding back cell by cell, even between the windows.
+        is_slow = name in ("conv_transpose", "conv_backward") and geometry.cells("reach") > QUICK
+        maybe(0.4 * (not is_slow), "pad_mode", *PAD_MODES)
     elif name.endswith("_pool"):
         maybe(0.2 * (name != "mode_pool"), "nan_policy", "omit")
         if not QUICK < geometry.cells("reach") < IMPOSSIBLE:

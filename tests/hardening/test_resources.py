@@ -226,7 +226,7 @@ def interrupts(calls):
         start = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, 0.1)
         try:
-            eval(call, names)
+            eval(compile(call, "call", "eval"), names)
             faults.append((call, "ended too soon"))
         except KeyboardInterrupt:
             if time.process_time() - start > 2:

@@ -1,13 +1,11 @@
 """Turn windows inside out: list, for the cells along an axis, the taps that land on them."""
 
 from .items cimport ceil_div, floor_div, gcd
-from .problem cimport CONSTANT, Range, reach_of, source_of, windows_over
+from .problem cimport CONSTANT, Range, reach_of, source_of
 
 
 cdef i64 most_covers(const Axis* axis, PadMode mode, i64 cells) noexcept nogil:
     cdef i64 padding = max(reach_of(axis, axis.windows) - axis.before - axis.high, 0) + max(axis.before, 0)
-    if axis.adaptive:
-        return cells
     return min(cells, 3 * axis.kernel) + (0 if mode == CONSTANT else min(padding, axis.kernel * axis.windows))
 
 
@@ -71,19 +69,7 @@ cdef void find_covers(
     Coverage* coverage, const Axis* axis, PadMode mode, i64 start, i64 count, bint joins_phases
 ) noexcept nogil:
     """List the covers of `count` cells. With a pad mode, a cell can be in several."""
-    cdef Range windows
-    cdef i64 cell
     start_coverage(coverage, axis, start, count)
-    if axis.adaptive:
-        # The taps have no number here, so counting cells instead lets equal neighbours join.
-        coverage.uncovered = 0
-        for cell in range(start, start + count):
-            windows = windows_over(axis, cell, 1)
-            add_cover(
-                coverage, Cover(cell, 1, 1, 1, windows.stop - windows.start, cell, windows.stop - 1),
-                max(coverage.length - 1, 0),
-            )
-        return
     cover_positions(
         coverage, axis, CONSTANT, Range(max(start, axis.low), min(start + count, axis.high)), joins_phases
     )

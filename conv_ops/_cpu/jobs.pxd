@@ -166,3 +166,5 @@ cdef struct RowKernels:
     # These two take a Depthwise.
     RowKernel weigh
     RowKernel sum_taps
+    # Their jobs are in gradient_jobs.pxd.
+    RowKernel window_argmax, check_indices, expand

@@ -18,7 +18,8 @@ from .problem cimport (
     Problem,
 )
 from .scatter cimport max_pool_backward, max_unpool
-from .spread cimport avg_pool_backward, col2im
+from .shares cimport avg_pool_backward
+from .spread cimport col2im
 
 cdef extern from *:
     """

@@ -20,7 +20,7 @@ from .problem cimport (
     windows_over,
 )
 from .scatter cimport lp_backward_by_windows
-from .spread cimport avg_pool_backward
+from .shares cimport avg_pool_backward
 from .tiling cimport (
     BATCH, CHANNEL, SPATIAL, Block, Tiling, fit_shared_tiles, order_of, start_tiling, tile_at,
     volume, whole,

@@ -5,266 +5,269 @@ order and writes inside the band only, so no cell has two writers and the order 
 """
 
 from libc.math cimport INFINITY, copysign, fabs, pow
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
+from .index_check cimport CheckState, check_indices, check_scratch_size
+from .isa cimport row_kernels
 from .items cimport F32, F64, I64, ceil_div, i64, is_real, read_real, size_of
 from .jobs cimport SLACK, Span, Sweep
-from .isa cimport row_kernels
-from .parallel cimport BAD_INDEX, DONE, Workload, run_tasks, thread_count
-from .problem cimport (
-    FIXED, Axis, Range, Taps, as_planes, data_taps, divisor_factor, most_overlap, most_taps,
-    span_of, windows_over,
-)
+from .parallel cimport BAD_INDEX, DONE, Workload, reserve, run_tasks, thread_count
+from .problem cimport Axis, Range, as_planes, most_overlap, most_taps, span_of, windows_over
 from .reducers cimport LONGEST_FLOAT32_CHAIN, sum_sweep
 from .tiling cimport (
-    BATCH, CHANNEL, SPATIAL, Block, Tiling, advance, fit_shared_tiles, kernel_of, order_of, start_tiling,
+    BATCH, CHANNEL, SPATIAL, Block, Tiling, advance, fit_shared_tiles, order_of, start_tiling,
     tile_at, volume, whole,
 )
 from .walk cimport Cells, find_cells, next_row, norm_of
 
+cdef extern from * nogil:
+    """
+    #define rarely(condition) __builtin_expect(!!(condition), 0)
+    #define prefetch(address) __builtin_prefetch(address, 0, 2)
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
+    bint rarely(bint condition)
+    void prefetch(const void* address)
+
 cdef enum:
-    TILE_BYTES = 32 * 1024
-    MOST_DISTANCES = 64 * 1024
+    # Small images are grouped to this size, and large ones are cut into bands of the next.
+    TILE_BYTES = 64 * 1024
+    BAND_BYTES = 2 << 20
+    # Indices are checked about this many at a time, and then used while they are in cache.
+    CHECKED_ITEMS = 16384
+    # A band is zeroed this far ahead of the cells in use, which then are still in cache.
+    CLEARED_BYTES = 8 * 1024
 
 ctypedef fused Sum:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
     float
     double
-    uint64_t
 
-ctypedef fused Bits:
-    uint8_t
-    int16_t
-    int32_t
-    int64_t
-
-# One image's band: its flat cells [low, high), and where cell 0 would be in the sums.
+# The flat cells [low, high) of one image, or all of several, and some of the windows over them.
+# `sums` is where the first image's cell 0 would be.
 cdef struct Band:
-    i64 image, low, high
+    i64 low, high
+    # The cells from this one on have yet to be zeroed.
+    i64 cleared
+    i64 cell_size, image_cells
     Block windows
     char* sums
-    # For each flat distance from a window's origin: 1 + how far along the last axis the tap at
-    # that distance lies, or 0 for none. Longer distances are not listed.
-    const uint8_t* tap_columns
-    i64 distances
+    # Room for the windows' values as work items.
+    char* converted
 
-ctypedef void (*Visit)(const Problem*, Operands*, const Band*, int work) noexcept nogil
+ctypedef void (*Visit)(const Problem*, Operands*, Band*, int work) noexcept nogil
 
 cdef struct Plan:
     Problem problem
     Operands* operands
     Visit visit
     int work
-    bint visits_every_window
+    bint visits_every_window, checks, converts
     Tiling tiling
-    i64 row_cells, distances, sums
+    i64 row_cells, rows_at_once
+    # Offsets in the scratch.
+    i64 sums, converted
 
 
 cdef inline i64 first_place(const Problem* problem, const Band* band) noexcept nogil:
     """Return the item at which the band's first window starts in a pooled array."""
-    cdef i64 row = band.image * problem.axes[0].windows + band.windows.start[SPATIAL]
+    cdef i64 row = band.windows.start[BATCH] * problem.axes[0].windows + band.windows.start[SPATIAL]
     return row * volume(&band.windows.count[SPATIAL + 1], problem.rank - 1) * problem.channels
 
 
-cdef inline bint holds(const Axis* axis, Taps taps, i64 position) noexcept nogil:
-    cdef uint64_t offset = position - taps.first
-    if axis.dilation == 1:
-        return offset < <uint64_t>taps.count
-    return offset % axis.dilation == 0 and offset // axis.dilation < <uint64_t>taps.count
+cdef void clear_up_to(Band* band, i64 stop) noexcept nogil:
+    stop = min(stop, band.high)
+    if stop > band.cleared:
+        memset(band.sums + band.cleared * band.cell_size, 0, (stop - band.cleared) * band.cell_size)
+        band.cleared = stop
 
 
-cdef bint in_window(const Problem* problem, const i64* window, i64 index) noexcept nogil:
-    cdef const Axis* axis
-    cdef int number
-    for number in range(problem.rank - 1, -1, -1):
-        axis = &problem.axes[number]
-        if index < 0 or not axis.size:
-            return False
-        if not holds(axis, data_taps(axis, window[number]), index % axis.size):
-            return False
-        index //= axis.size
-    return index == 0
-
-
-cdef void list_tap_columns(const Problem* problem, uint8_t* columns, i64 distances) noexcept nogil:
-    cdef Block taps = kernel_of(problem), at = taps
-    cdef int axis, last = problem.rank - 1
-    cdef i64 distance
-    while True:
-        distance = 0
-        for axis in range(problem.rank):
-            distance = distance * problem.axes[axis].size + at.start[axis] * problem.axes[axis].dilation
-        if distance < distances:
-            columns[distance] = 1 + at.start[last] * problem.axes[last].dilation
-        if not advance(at.start, &taps, 0, problem.rank):
-            return
-
-
-cdef i64 listed_distances(const Problem* problem) noexcept nogil:
-    """How much of the table of tap columns is worth building."""
-    cdef Block taps = kernel_of(problem), windows = whole(problem, True)
-    cdef double farthest = 0
-    cdef int axis
-    for axis in range(problem.rank):
-        if problem.axes[axis].adaptive or span_of(&problem.axes[axis]) > 255:
-            return 0
-        farthest = farthest * problem.axes[axis].size + span_of(&problem.axes[axis]) - 1
-    if problem.trusted_indices or volume(taps.count, problem.rank) > volume(windows.count, SPATIAL + problem.rank):
-        return 0
-    return <i64>min(farthest + 1, <double>MOST_DISTANCES)
-
-
-cdef i64 row_origin(const Problem* problem, const i64* window, bint* inside) noexcept nogil:
-    """Return the flat position of a row's first window, and whether only the first and last axes
-    can put one of its taps off the data."""
-    cdef const Axis* axis
-    cdef uint64_t origin = 0
-    cdef int number, last = problem.rank - 1
-    cdef i64 start
-    inside[0] = True
-    for number in range(last + 1):
-        axis = &problem.axes[number]
-        start = (window[number] * axis.stride if number < last else 0) - axis.before
-        origin = origin * axis.size + start
-        if number < last and (number or axis.high - axis.low < axis.size or start > axis.size or start < -255):
-            inside[0] &= axis.low <= start and start + span_of(axis) <= axis.high
-    return origin
-
-
-cdef inline void add_at_indices_as(
-    const Problem* problem, Operands* operands, const Band* band, Sum* sums, int kind, i64 channels
+cdef void convert(
+    char* dst, int dst_kind, const char* src, int src_kind, int work, i64 items
 ) noexcept nogil:
-    cdef int last = problem.rank - 1
-    cdef Axis inner = problem.axes[last]
-    cdef i64 place = first_place(problem, band), window, channel, index, origin, column
-    cdef i64 low = band.low, high = band.high, start = band.windows.start[SPATIAL + last]
-    cdef uint64_t distance, distances
-    cdef const uint8_t* tap_columns = band.tap_columns
-    cdef const i64* indices = <const i64*>operands.second
-    cdef const char* grad = operands.first
-    cdef bint checks = not problem.trusted_indices, inside, owned
-    cdef Block at = band.windows
-    while True:
-        origin = row_origin(problem, &at.start[SPATIAL], &inside)
-        distances = band.distances if inside else 0
-        for window in range(start, start + band.windows.count[SPATIAL + last]):
-            column = window * inner.stride - inner.before - 1 - inner.low
-            for channel in range(channels):
-                index = indices[place]
-                owned, distance = low <= index < high, <uint64_t>index - origin - window * inner.stride
-                # The table proves most indices right with no division; the rest are worked out.
-                if checks and not (
-                    owned and distance < distances and tap_columns[distance]
-                    and <uint64_t>(column + tap_columns[distance]) < <uint64_t>(inner.high - inner.low)
-                ):
-                    at.start[SPATIAL + last] = window
-                    if index != -1 and not in_window(problem, &at.start[SPATIAL], index):
-                        operands.bad_index = index
-                if owned and Sum is uint64_t:
-                    sums[index * channels + channel] += (<const Sum*>grad)[place]
-                elif owned:
-                    sums[index * channels + channel] += <Sum>read_real(grad + place * size_of(kind), kind)
-                place += 1
-        if not advance(at.start, &band.windows, SPATIAL, SPATIAL + last):
-            return
+    cdef Sweep job = sum_sweep(work)
+    cdef const char* end = src + items * size_of(src_kind)
+    cdef Span span = Span(dst, src, 0, 1, 0, 0, 0, 1, 0, 0, 0, items, 1, 1, 0, src, end)
+    job.src_kind, job.dst_kind = src_kind, dst_kind
+    if items:
+        row_kernels().sweep(&span, &job)
 
 
-cdef void add_at_indices(const Problem* problem, Operands* operands, const Band* band, int work) noexcept nogil:
-    cdef int kind = problem.kind
-    if kind == F32 and work == F32 and problem.channels == 1:
-        add_at_indices_as(problem, operands, band, <float*>band.sums, F32, 1)
-    elif kind == F32 and work == F32:
-        add_at_indices_as(problem, operands, band, <float*>band.sums, F32, problem.channels)
-    elif work == F32:
-        add_at_indices_as(problem, operands, band, <float*>band.sums, kind, problem.channels)
+cdef inline void place(Sum* target, Sum value, bint adds) noexcept nogil:
+    target[0] = target[0] + value if adds else value
+
+
+cdef inline i64 place_while_cleared(
+    Sum* sums, uint64_t low, uint64_t cleared, const i64* indices, const Sum* values, i64 item,
+    i64 stop, i64 channels, bint adds,
+) noexcept nogil:
+    """Place items until an index is not among `cleared` cells from `low`, and return its item."""
+    cdef uint64_t a, b, c, d
+    # With one channel, all the items are one run. With more, each window is.
+    cdef i64 step = channels > 1, channel = item % channels if item else 0, end
+    cdef Sum* first
+    while item < stop:
+        first, end = sums + channel, item + channels - channel if step else stop
+        while item + 4 <= end:
+            a, b = indices[item] - low, indices[item + 1] - low
+            c, d = indices[item + 2] - low, indices[item + 3] - low
+            if rarely(a >= cleared) or rarely(b >= cleared):
+                break
+            if rarely(c >= cleared) or rarely(d >= cleared):
+                break
+            prefetch(indices + item + CHECKED_ITEMS)
+            place(first + a * channels, values[item], adds)
+            place(first + b * channels + step, values[item + 1], adds)
+            place(first + c * channels + 2 * step, values[item + 2], adds)
+            place(first + d * channels + 3 * step, values[item + 3], adds)
+            item, first = item + 4, first + 4 * step
+        while item < end:
+            a = indices[item] - low
+            if rarely(a >= cleared):
+                return item
+            place(first + a * channels, values[item], adds)
+            item, first = item + 1, first + step
+        channel = 0
+    return item
+
+
+cdef i64 next_to_place(
+    Operands* operands, Band* band, const i64* indices, i64 item, i64 stop
+) noexcept nogil:
+    """Skip to the next index in the band, and zero the band to beyond it."""
+    cdef i64 index
+    for item in range(item, stop):
+        index = indices[item]
+        if band.low <= index < band.high:
+            if index >= band.cleared:
+                clear_up_to(band, index + 1 + CLEARED_BYTES // band.cell_size)
+            return item
+        if not -1 <= index < band.image_cells:
+            operands.bad_index = index
+    return stop
+
+
+cdef inline void place_images(
+    const Problem* problem, Operands* operands, Band* band, const Sum* values, i64 channels,
+    bint adds,
+) noexcept nogil:
+    cdef const i64* indices = <const i64*>operands.second + first_place(problem, band)
+    cdef i64 count = volume(&band.windows.count[CHANNEL], problem.rank + 1), item, _image
+    cdef i64 low = band.low, cleared = band.cleared - low, image_items = band.image_cells * channels
+    cdef Sum* sums = <Sum*>band.sums + low * channels
+    for _image in range(band.windows.count[BATCH]):
+        item = 0
+        while True:
+            item = place_while_cleared(
+                sums, low, cleared, indices, values, item, count, channels, adds
+            )
+            if item == count:
+                break
+            item = next_to_place(operands, band, indices, item, count)
+            cleared = band.cleared - low
+        sums, indices, values = sums + image_items, indices + count, values + count
+
+
+cdef void place_values(
+    const Problem* problem, Operands* operands, Band* band, const Sum* values, bint adds
+) noexcept nogil:
+    """Add or assign the values of the band's windows."""
+    if problem.channels == 1 and adds:
+        place_images(problem, operands, band, values, 1, True)
+    elif problem.channels == 1:
+        place_images(problem, operands, band, values, 1, False)
+    elif adds:
+        place_images(problem, operands, band, values, problem.channels, True)
+    else:
+        place_images(problem, operands, band, values, problem.channels, False)
+
+
+cdef void add_at_indices(
+    const Problem* problem, Operands* operands, Band* band, int work
+) noexcept nogil:
+    cdef const char* grad = operands.first + first_place(problem, band) * size_of(problem.kind)
+    if is_real(work) and work != problem.kind:
+        convert(
+            band.converted, work, grad, problem.kind, work,
+            volume(band.windows.count, SPATIAL + problem.rank),
+        )
+        grad = band.converted
+    if work == F32:
+        place_values(problem, operands, band, <const float*>grad, True)
     elif work == F64:
-        add_at_indices_as(problem, operands, band, <double*>band.sums, kind, problem.channels)
+        place_values(problem, operands, band, <const double*>grad, True)
     else:
-        add_at_indices_as(problem, operands, band, <uint64_t*>band.sums, kind, problem.channels)
+        place_values(problem, operands, band, <const uint64_t*>grad, True)
 
 
-cdef void assign_at_indices_as(
-    const Problem* problem, Operands* operands, const Band* band, Bits* image
+cdef void assign_at_indices(
+    const Problem* problem, Operands* operands, Band* band, int work
 ) noexcept nogil:
-    cdef i64 place = first_place(problem, band), _window, channel, index
-    cdef i64 channels = problem.channels, low = band.low, high = band.high
-    cdef const i64* indices = <const i64*>operands.second
-    cdef const Bits* values = <const Bits*>operands.first
-    cdef Block cells = whole(problem, False)
-    cdef i64 total = volume(&cells.count[SPATIAL], problem.rank)
-    for _window in range(volume(&band.windows.count[SPATIAL], problem.rank)):
-        for channel in range(channels):
-            index = indices[place]
-            if low <= index < high:
-                image[index * channels + channel] = values[place]
-            elif not -1 <= index < total:
-                operands.bad_index = index
-            place += 1
-
-
-cdef void assign_at_indices(const Problem* problem, Operands* operands, const Band* band, int work) noexcept nogil:
+    cdef const char* values = operands.first + first_place(problem, band) * size_of(work)
     if size_of(work) == 1:
-        assign_at_indices_as(problem, operands, band, <uint8_t*>band.sums)
+        place_values(problem, operands, band, <const uint8_t*>values, False)
     elif size_of(work) == 2:
-        assign_at_indices_as(problem, operands, band, <int16_t*>band.sums)
+        place_values(problem, operands, band, <const uint16_t*>values, False)
     elif size_of(work) == 4:
-        assign_at_indices_as(problem, operands, band, <int32_t*>band.sums)
+        place_values(problem, operands, band, <const uint32_t*>values, False)
     else:
-        assign_at_indices_as(problem, operands, band, <int64_t*>band.sums)
+        place_values(problem, operands, band, <const uint64_t*>values, False)
 
 
 cdef void share_out(
-    const Problem* problem, const Band* band, Cells* cells, const char* plane, double* sums, double grad
+    const Problem* problem, const Band* band, Cells* cells, const char* plane, double* sums,
+    double grad,
 ) noexcept nogil:
-    """Add one window's gradient to its cells: by the norm's slopes, or with no `plane` whole."""
+    """Add one window's gradient to its cells, by the norm's slopes."""
     cdef i64 i, cell, pitch = problem.channels * size_of(problem.kind)
-    cdef double value, share = grad, p = problem.p, largest = 0
-    cdef double norm = norm_of(problem, cells, plane, &largest) if plane != NULL else 0
-    cdef bint given = False
+    cdef double value, share, p = problem.p, largest = 0
+    cdef double norm = norm_of(problem, cells, plane, &largest)
+    cdef bint given = False, is_largest
     while True:
         for i in range(cells.length):
             cell = cells.row + i * cells.step
-            if plane != NULL:
-                value = read_real(plane + cell * pitch, problem.kind)
-                if value == 0 or (p == INFINITY and (given or not (fabs(value) == largest or value != value))):
-                    continue
-                given = True
-                if p == 2:
-                    share = grad * (value / norm)
-                else:
-                    share = grad * (copysign(1, value) if value == value else value)
-                    if p != 1 and p != INFINITY:
-                        share *= pow(fabs(value) / norm, p - 1)
+            value = read_real(plane + cell * pitch, problem.kind)
+            is_largest = fabs(value) == largest or value != value
+            if value == 0 or (p == INFINITY and (given or not is_largest)):
+                continue
+            given = True
+            if p == 2:
+                share = grad * (value / norm)
+            else:
+                share = grad * (copysign(1, value) if value == value else value)
+                if p != 1 and p != INFINITY:
+                    share *= pow(fabs(value) / norm, p - 1)
             if band.low <= cell < band.high:
                 sums[cell * problem.channels] += share
         if not next_row(cells):
             return
 
 
-cdef void share_windows(const Problem* problem, Operands* operands, const Band* band, int work) noexcept nogil:
-    cdef i64 place = first_place(problem, band), channel, size = size_of(problem.kind)
-    cdef Block at = band.windows, image = whole(problem, False)
-    cdef i64 image_items = volume(&image.count[CHANNEL], problem.rank + 1)
-    cdef const char* plane = NULL
-    cdef double divisor = 1
+cdef void share_windows(
+    const Problem* problem, Operands* operands, Band* band, int work
+) noexcept nogil:
+    cdef i64 item = first_place(problem, band), channel, size = size_of(problem.kind)
+    cdef i64 image, image_items = band.image_cells * problem.channels
+    cdef const char* x = operands.second + band.windows.start[BATCH] * image_items * size
+    cdef Block at = band.windows
     cdef Cells cells
-    cdef int axis
-    while True:
-        find_cells(&cells, problem, &at.start[SPATIAL])
-        if operands.second == NULL:
-            divisor = problem.divisor if problem.divisor_rule == FIXED else 1
-            for axis in range(problem.rank):
-                divisor *= divisor_factor(&problem.axes[axis], problem.divisor_rule, at.start[SPATIAL + axis])
-        for channel in range(problem.channels):
-            if operands.second != NULL:
-                plane = operands.second + (band.image * image_items + channel) * size
-            share_out(
-                problem, band, &cells, plane, <double*>band.sums + channel,
-                read_real(operands.first + place * size, problem.kind) / divisor,
-            )
-            place += 1
-        if not advance(at.start, &band.windows, SPATIAL, SPATIAL + problem.rank):
-            return
+    clear_up_to(band, band.high)
+    for image in range(band.windows.count[BATCH]):
+        while True:
+            find_cells(&cells, problem, &at.start[SPATIAL])
+            for channel in range(image * image_items, image * image_items + problem.channels):
+                share_out(
+                    problem, band, &cells, x + channel * size, <double*>band.sums + channel,
+                    read_real(operands.first + item * size, problem.kind),
+                )
+                item += 1
+            if not advance(at.start, &band.windows, SPATIAL, SPATIAL + problem.rank):
+                break
 
 
 cdef void scatter_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
@@ -272,69 +275,82 @@ cdef void scatter_tile(const void* shared, char* scratch, i64 index) noexcept no
     cdef const Problem* problem = &plan.problem
     cdef const Axis* axis = &problem.axes[0]
     cdef Block tile = tile_at(&plan.tiling, index)
-    cdef i64 start = tile.start[SPATIAL], rows = min(tile.count[SPATIAL], axis.size), image
-    cdef i64 row_items = plan.row_cells * problem.channels, items = tile.count[BATCH] * rows * row_items
-    cdef char* result = plan.operands.result + (tile.start[BATCH] * axis.size + start) * row_items * size_of(problem.kind)
-    cdef bint converts = is_real(plan.work) and plan.work != problem.kind
-    cdef char* sums = scratch + plan.sums if converts else result
+    cdef i64 start = tile.start[SPATIAL], rows = min(tile.count[SPATIAL], axis.size)
+    cdef i64 row_items = plan.row_cells * problem.channels, images = tile.count[BATCH]
+    cdef i64 first_item = (tile.start[BATCH] * axis.size + start) * row_items
+    cdef char* result = plan.operands.result + first_item * size_of(problem.kind)
+    cdef char* sums = scratch + plan.sums if plan.converts else result
     cdef Range windows = Range(0, axis.windows)
     cdef Band band
-    band.tap_columns, band.distances = <uint8_t*>scratch, plan.distances
-    if plan.distances and not scratch[0]:
-        list_tap_columns(problem, <uint8_t*>scratch, plan.distances)
     # The outermost bands also take the windows beyond them, whose indices need checking.
     if not plan.visits_every_window and start > 0:
         windows.start = windows_over(axis, start, rows).start
     if not plan.visits_every_window and start + rows < axis.size:
         windows.stop = windows_over(axis, start, rows).stop
-    band.low, band.high, band.windows = start * plan.row_cells, (start + rows) * plan.row_cells, whole(problem, True)
-    band.windows.start[SPATIAL], band.windows.count[SPATIAL] = windows.start, windows.stop - windows.start
-    memset(sums, 0, items * size_of(plan.work))
-    for image in range(tile.count[BATCH] if windows.stop > windows.start else 0):
-        band.image = tile.start[BATCH] + image
-        band.sums = sums + (image * rows - start) * row_items * size_of(plan.work)
+    band.low, band.high = start * plan.row_cells, (start + rows) * plan.row_cells
+    band.cell_size = problem.channels * size_of(plan.work)
+    band.image_cells, band.windows = axis.size * plan.row_cells, whole(problem, True)
+    band.windows.start[BATCH], band.windows.count[BATCH] = tile.start[BATCH], images
+    band.sums, band.converted = sums - band.low * band.cell_size, scratch + plan.converted
+    band.cleared = band.low
+    if images > 1:
+        band.cleared = band.high
+        memset(sums, 0, images * band.image_cells * band.cell_size)
+    while windows.start < windows.stop:
+        band.windows.start[SPATIAL] = windows.start
+        band.windows.count[SPATIAL] = min(windows.stop - windows.start, plan.rows_at_once)
+        if plan.checks:
+            check_indices(problem, plan.operands, &band.windows, scratch)
         plan.visit(problem, plan.operands, &band, plan.work)
-    cdef Sweep job = sum_sweep(plan.work)
-    cdef Span span = Span(result, sums, 0, 1, 0, 0, 0, 1, 0, 0, 0, items, 1, 1, 0, sums, sums + items * size_of(plan.work))
-    if converts and items:
-        job.dst_kind = problem.kind
-        row_kernels().sweep(&span, &job)
+        windows.start += plan.rows_at_once
+    clear_up_to(&band, band.high)
+    if plan.converts:
+        convert(result, problem.kind, sums, plan.work, plan.work, images * rows * row_items)
 
 
-cdef Status scatter(const Problem* original, Operands* operands, Visit visit, int work, double cost_per_window) noexcept nogil:
+cdef Status scatter(
+    const Problem* original, Operands* operands, Visit visit, int work, double cost_per_window
+) noexcept nogil:
     cdef Plan plan
     plan.problem, plan.operands, plan.visit, plan.work = as_planes(original), operands, visit, work
     plan.visits_every_window = visit == assign_at_indices
+    plan.checks = visit == add_at_indices and not original.trusted_indices
+    plan.converts = is_real(work) and work != original.kind
     cdef const Axis* axis = &plan.problem.axes[0]
     cdef Block cells = whole(&plan.problem, False), windows = whole(&plan.problem, True)
     cdef int dims = SPATIAL + original.rank
-    cdef double cost = volume(cells.count, dims) * size_of(work) + volume(windows.count, dims) * cost_per_window
+    cdef double cost = volume(cells.count, dims) * size_of(work)
+    cost += volume(windows.count, dims) * cost_per_window
     plan.row_cells = volume(&cells.count[SPATIAL + 1], original.rank - 1)
-    cdef i64 row_size = plan.row_cells * plan.problem.channels * size_of(work)
+    cdef i64 row_size = max(plan.row_cells * plan.problem.channels * size_of(work), 1), scratch = 0
+    cdef i64 bands = thread_count() if cost > 1e6 else 1
+    # Unless every band must read every index, finer ones share the work more evenly.
+    bands *= 4 if bands > 1 and not plan.visits_every_window else 1
+    cdef i64 rows = ceil_div(axis.size, ceil_div(bands, max(plan.problem.batch, 1)))
+    if not plan.visits_every_window:
+        # Windows that straddle two bands are visited twice.
+        rows = max(
+            min(rows, BAND_BYTES // row_size),
+            4 * (most_taps(axis) if axis.adaptive else min(span_of(axis), axis.size)),
+        )
     # An empty image still has indices to check.
     cells.count[CHANNEL], cells.count[SPATIAL] = 1, max(axis.size, 1)
     start_tiling(&plan.tiling, order_of(b"noc", 3, 1), cells.count)
-    if plan.visits_every_window:
-        plan.tiling.least[SPATIAL] = ceil_div(axis.size, ceil_div(thread_count(), plan.problem.batch) if cost > 1e6 else 1)
-    else:
-        plan.tiling.least[SPATIAL] = 4 * (most_taps(axis) if axis.adaptive else min(span_of(axis), axis.size))
-    fit_shared_tiles(&plan.tiling, <double>TILE_BYTES / max(row_size, 1), cost)
-    cdef i64 scratch = plan.tiling.step[BATCH] * plan.tiling.step[SPATIAL] * row_size + SLACK
-    plan.distances = listed_distances(&plan.problem) if visit == add_at_indices else 0
-    plan.sums, operands.bad_index = (plan.distances + 63) & ~63, -1
+    plan.tiling.least[SPATIAL] = rows
+    fit_shared_tiles(&plan.tiling, <double>TILE_BYTES / row_size, cost)
+    reserve(&scratch, check_scratch_size(&plan.problem))
+    cdef i64 images = plan.tiling.step[BATCH]
+    cdef i64 row_items = volume(&windows.count[SPATIAL + 1], original.rank - 1)
+    row_items = max(row_items * plan.problem.channels, 1)
+    plan.rows_at_once = axis.windows if images > 1 else ceil_div(CHECKED_ITEMS, row_items)
+    plan.converted = reserve(&scratch, 8 * images * plan.rows_at_once * row_items * plan.converts)
+    rows = images * plan.tiling.step[SPATIAL]
+    plan.sums, operands.bad_index = reserve(&scratch, (rows * row_size + SLACK) * plan.converts), -1
     cdef Status status = run_tasks(Workload(
-        scatter_tile, &plan, plan.tiling.tiles, plan.sums + (scratch if is_real(work) and work != original.kind else 0), plan.sums,
-        cost, original.interruptible,
+        scatter_tile, &plan, plan.tiling.tiles, scratch, sizeof(CheckState), cost,
+        original.interruptible,
     ))
     return BAD_INDEX if status == DONE and operands.bad_index != -1 else status
-
-
-cdef double taps_per_window(const Problem* problem) noexcept nogil:
-    cdef double taps = 1
-    cdef int axis
-    for axis in range(problem.rank):
-        taps *= most_taps(&problem.axes[axis])
-    return taps
 
 
 cdef Status max_pool_backward(const Problem* problem, Operands* operands) noexcept nogil:
@@ -348,12 +364,11 @@ cdef Status max_pool_backward(const Problem* problem, Operands* operands) noexce
 
 
 cdef Status lp_backward_by_windows(const Problem* problem, Operands* operands) noexcept nogil:
-    return scatter(problem, operands, share_windows, F64, 200 * taps_per_window(problem))
-
-
-cdef Status avg_backward_by_windows(const Problem* problem, Operands* operands) noexcept nogil:
-    """For kernels far larger than the data, whose taps are too many to list."""
-    return scatter(problem, operands, share_windows, F64, 50 * taps_per_window(problem))
+    cdef double taps = 1
+    cdef int axis
+    for axis in range(problem.rank):
+        taps *= most_taps(&problem.axes[axis])
+    return scatter(problem, operands, share_windows, F64, 200 * taps)
 
 
 cdef Status max_unpool(const Problem* problem, Operands* operands) noexcept nogil:

@@ -3,4 +3,3 @@ from .problem cimport Operands, Problem
 
 
 cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil
-cdef Status avg_pool_backward(const Problem* problem, Operands* operands) noexcept nogil

@@ -1,4 +1,4 @@
-"""col2im and the average's gradient, in gather form: each cell sums the taps that land on it.
+"""col2im in gather form: each cell sums the taps that land on it.
 
 A tile of the image splits into boxes whose cells all take the same taps. Each box is one sweep.
 """
@@ -6,20 +6,18 @@ A tile of the image splits into boxes whose cells all take the same taps. Each b
 from libc.string cimport memset
 
 from .coverage cimport Cover, Coverage, find_covers, find_ragged_covers, most_covers
-from .divisors cimport Divisors, factors_size, sweep_and_divide
 from .isa cimport row_kernels
-from .items cimport F32, F64, Item, ceil_div, i64, is_real, read_real, size_of
+from .items cimport F32, F64, Item, i64, is_real, read_real, size_of
 from .jobs cimport QUOTIENT_OR_ZERO, SLACK, SUM, Sweep
 from .nest cimport (
     Loop, Nest, add_loop, arrange_around, copy_nest, nest_over, run_nest, start_nest, sweep_nest,
 )
 from .parallel cimport Workload, reserve, run_tasks
 from .problem cimport (
-    CONSTANT, MOST_AXES, REDUCE_MAX, REDUCE_MEAN, REDUCE_SUM, Axis, Range, as_planes, is_padded, most_overlap,
-    span_of, windows_over,
+    CONSTANT, MOST_AXES, REDUCE_MAX, REDUCE_MEAN, REDUCE_SUM, Axis, is_padded, most_overlap,
+    span_of,
 )
 from .reducers cimport as_stored, extreme_sweep, real_item, sum_sweep, sum_work
-from .scatter cimport avg_backward_by_windows
 from .shifted cimport shift_planes, taps_are_shifts
 from .tiling cimport (
     BATCH, CHANNEL, MOST_DIMS, SPATIAL, Block, Tiling, View, advance, array_view, columns_view,
@@ -41,18 +39,15 @@ cdef struct Plan:
     Sweep job
     const char* weights
     bint averages, masks
-    # The source is a gradient, to be divided by the average's divisors first.
-    bint divides_source
     # Padding folds onto the image, so that boxes overlap and must accumulate.
     bint folds
     i64 buffer_size, scratch_size
     # Offsets in the scratch.
     i64[MOST_AXES] covers
-    i64 offsets, tap_weights, tap_masks, mask, buffer, row_divisors, lane_divisors
+    i64 offsets, tap_weights, tap_masks, mask, buffer
 
 cdef struct State:
     Coverage[MOST_AXES] coverage
-    Divisors divisors
 
 cdef enum Action:
     WRITE
@@ -165,27 +160,6 @@ cdef View buffer_view(const Plan* plan, char* scratch, const i64* counts) noexce
     return view
 
 
-cdef View divided_source(const Plan* plan, char* scratch, const Block* cells) noexcept nogil:
-    """Return a view of the windows in which those over `cells` hold their share per cell."""
-    cdef const Problem* problem = plan.problem
-    cdef Divisors* divisors = &(<State*>scratch).divisors
-    cdef int dim, dims = SPATIAL + problem.rank
-    cdef Block windows = cells[0]
-    cdef Sweep job = plan.job
-    cdef Range over
-    for dim in range(SPATIAL, dims):
-        over = windows_over(&problem.axes[dim - SPATIAL], cells.start[dim], cells.count[dim])
-        windows.start[dim], windows.count[dim] = over.start, max(over.stop - over.start, 0)
-    cdef View shares = buffer_view(plan, scratch, windows.count)
-    cdef View grad = view_at(&plan.source, windows.start, dims)
-    divisors.rows, divisors.lanes.items = <double*>(scratch + plan.row_divisors), scratch + plan.lane_divisors
-    job.src_kind = problem.kind
-    if volume(windows.count, dims):
-        sweep_and_divide(problem, divisors, job, &windows, &shares, &grad)
-    shares.data -= offset_of(&shares, windows.start, dims)
-    return shares
-
-
 cdef bint list_covers(const Plan* plan, char* scratch, const Block* cells) noexcept nogil:
     """Bring each axis's covers up to date, and return whether some cell has none."""
     cdef const Problem* problem = plan.problem
@@ -220,7 +194,7 @@ cdef void spread_tile(const void* shared, char* scratch, i64 index) noexcept nog
     tile.block = tile_at(&plan.tiling, index)
     cdef View image = view_at(&plan.image, tile.block.start, dims)
     cdef bint gaps = list_covers(plan, scratch, &tile.block)
-    tile.src = divided_source(plan, scratch, &tile.block) if plan.divides_source else plan.source
+    tile.src = plan.source
     tile.src.data += offset_of(&tile.src, tile.block.start, SPATIAL)
     job.dst_kind = as_stored(plan.problem.result_kind, job.work)
     if not plan.folds:
@@ -249,7 +223,7 @@ cdef double overlap_of(const Problem* problem) noexcept nogil:
     cdef int number
     for number in range(problem.rank):
         axis = &problem.axes[number]
-        taps *= most_overlap(axis) if axis.adaptive else min(most_overlap(axis), axis.kernel)
+        taps *= min(most_overlap(axis), axis.kernel)
     return taps
 
 
@@ -264,7 +238,7 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
     cdef double cost = (plan.image.end - plan.image.begin) * (1.0 + taps)
     plan.masks = (
         plan.job.op == SUM and is_real(plan.job.work) and plan.job.src_kind == plan.job.work
-        and not (plan.folds or plan.averages or axis.adaptive) and axis.stride <= 2
+        and not (plan.folds or plan.averages) and axis.stride <= 2
         and plan.source.strides[dims - 1] == size_of(problem.kind) and span_of(axis) > axis.stride
         and axis.size + max(axis.before, -axis.before) + span_of(axis) <= MOST_MASKED_WINDOWS >= axis.windows
         and axis.kernel <= 2 * axis.windows
@@ -280,17 +254,12 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
         dim = SPATIAL + number
         extent[dim] = plan.tiling.step[dim]
         plan.covers[number] = reserve(&total, most_covers(axis, problem.pad_mode, extent[dim]) * sizeof(Cover))
-        if plan.divides_source:
-            extent[dim] = extent[dim] * axis.windows // axis.size if axis.adaptive else ceil_div(extent[dim], axis.stride)
-            extent[dim] = min(extent[dim] + most_overlap(axis), axis.windows)
-    plan.buffer_size = volume(extent, dims) * size * (plan.folds or plan.divides_source)
+    plan.buffer_size = volume(extent, dims) * size * plan.folds
     plan.offsets = reserve(&total, 8 * taps)
     plan.tap_weights = reserve(&total, 8 * (taps if plan.weights != NULL else 1))
     plan.tap_masks = reserve(&total, 8 * taps * plan.masks)
     plan.mask = reserve(&total, (MOST_MASKED_WINDOWS + 2 * MASK_MARGIN) * size * plan.masks)
     plan.buffer = reserve(&total, plan.buffer_size * (1 + plan.averages))
-    plan.row_divisors = reserve(&total, 8 * volume(extent + SPATIAL, problem.rank) * plan.divides_source)
-    plan.lane_divisors = reserve(&total, factors_size(extent[dims - 1] * extent[CHANNEL]))
     reserve(&total, SLACK)
     plan.scratch_size = total
     return run_tasks(Workload(
@@ -304,7 +273,7 @@ cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil:
     cdef int axis
     plan.source = columns_view(problem, operands.first, plan.tap_strides)
     plan.weights, plan.averages = operands.second, problem.reducer == REDUCE_MEAN
-    plan.folds = plan.divides_source = False
+    plan.folds = False
     for axis in range(problem.rank if problem.pad_mode != CONSTANT else 0):
         if is_padded(&problem.axes[axis]):
             plan.folds = True
@@ -319,19 +288,3 @@ cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil:
         if taps_are_shifts(problem):
             return shift_planes(problem, operands, True)
     return spread(&plan, problem, operands)
-
-
-cdef Status avg_pool_backward(const Problem* original, Operands* operands) noexcept nogil:
-    cdef Problem problem = as_planes(original)
-    cdef double overlap = overlap_of(&problem)
-    cdef Plan plan
-    cdef int axis
-    for axis in range(problem.rank):
-        plan.tap_strides[axis] = 0
-        if problem.axes[axis].kernel > 4 * problem.axes[axis].size + 64:
-            return avg_backward_by_windows(&problem, operands)
-    plan.source = array_view(&problem, operands.first, True, size_of(problem.kind))
-    plan.weights = NULL
-    plan.averages, plan.folds, plan.divides_source = False, False, True
-    plan.job = sum_sweep(sum_work(&problem, overlap, overlap, True))
-    return spread(&plan, &problem, operands)

@@ -246,6 +246,7 @@ template <class T> struct Vec {
     CONV_INLINE Vec operator/(Vec b) const { return {v / b.v}; }
     CONV_INLINE Vec operator^(Vec b) const { return {(V)((Bits)v ^ (Bits)b.v)}; }
     CONV_INLINE Vec operator&(Vec b) const { return {(V)((Bits)v & (Bits)b.v)}; }
+    CONV_INLINE Vec operator|(Vec b) const { return {(V)((Bits)v | (Bits)b.v)}; }
     CONV_INLINE Vec if_above(Vec b, Vec yes, Vec no) const { return {v > b.v ? yes.v : no.v}; }
     CONV_INLINE Vec if_equal(Vec b, Vec yes, Vec no) const { return {v == b.v ? yes.v : no.v}; }
     CONV_INLINE Vec if_nan(Vec yes, Vec no) const { return {v != v ? yes.v : no.v}; }
@@ -338,6 +339,15 @@ template <class T> struct Vec {
             case 2: return rotated<uint32_t>();
             default: return rotated<uint16_t>();
         }
+    }
+
+    // Lane i of the result is the lane whose number is in the bits of `order`'s lane i.
+    CONV_INLINE Vec permuted(Vec order) const {
+#if defined(__clang__)
+        return {generate([&](int i) { return v[((Bits)order.v)[i] & (N - 1)]; })};
+#else
+        return {__builtin_shuffle(v, (Bits)order.v)};
+#endif
     }
 
     CONV_INLINE T lane(int i) const { return v[i]; }

@@ -13,7 +13,11 @@ include "doubling.pxi"
 include "strips.pxi"
 include "shifts.pxi"
 include "runs.pxi"
+include "tail.pxi"
 include "argmax.pxi"
+include "window_argmax.pxi"
+include "index_check.pxi"
+include "expansion.pxi"
 include "copy.pxi"
 include "depthwise.pxi"
 include "keys.pxi"
@@ -31,6 +35,9 @@ table.doubling = doubling
 table.strips = strips
 table.shifts = shifts
 table.argmax = argmax
+table.window_argmax = window_argmax
+table.check_indices = check_indices
+table.expand = expand
 table.copy = copy
 table.transpose = transpose
 table.weigh = weigh

@@ -59,6 +59,7 @@ cdef struct Senders:
 cdef struct Piece:
     char[64] order, counts
     i64 lanes, taps, dst_step
+    # Repeats agree in every field above.
     i64 dst, src, src_step, repeats
 
 # Each row of `dst` is the sum of its senders' rows of `src`, which lie `tap_stride` bytes apart.

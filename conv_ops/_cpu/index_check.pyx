@@ -83,7 +83,7 @@ cdef bint add_outer_taps(IndexCheck* job, const Problem* problem, const i64* win
     for axis in range(problem.rank - 2):
         cells = volume(&image.count[SPATIAL + axis + 1], problem.rank - axis - 1)
         taps = data_taps(&problem.axes[axis], window[axis])
-        if not taps.count or not cells:
+        if not taps.count:
             return False
         job.origin += taps.first * cells
         add_rungs(&job.outer, taps.count, cells * pitch_of(&problem.axes[axis]))
@@ -138,7 +138,7 @@ cdef void check_indices(
     cdef View indices = array_view(problem, operands.second, True, sizeof(i64))
     cdef int dim, last = SPATIAL + problem.rank - 1
     cdef Block first = windows[0], second, image = whole(problem, False)
-    cdef bint is_huge = volume(&image.count[SPATIAL], problem.rank) > MOST_PLANE_CELLS
+    cdef bint suits_lanes = 0 < volume(&image.count[SPATIAL], problem.rank) <= MOST_PLANE_CELLS
     cdef i64 room
     if not windows.count[CHANNEL]:
         return
@@ -151,5 +151,5 @@ cdef void check_indices(
             second.count[dim] = room
             check_indices(problem, operands, &second, scratch)
             first.start[dim], first.count[dim] = first.start[dim] + room, first.count[dim] - room
-    if is_huge or not proves_right(problem, &indices, &first, scratch):
+    if not (suits_lanes and proves_right(problem, &indices, &first, scratch)):
         find_bad_index(problem, operands, &indices, &first)

@@ -46,7 +46,8 @@ cdef inline i64 cells_in_reach(
 cdef inline bint joins(Piece* run, const Piece* piece) noexcept nogil:
     """Add a piece to the run before it, if it is one more repeat."""
     cdef i64 step = piece.src - run.src if run.repeats == 1 else run.src_step
-    if piece.src != run.src + run.repeats * step or memcmp(run, piece, <char*>&run.dst - <char*>run):
+    cdef bint alike = memcmp(run, piece, <char*>&run.dst - <char*>run) == 0
+    if not alike or piece.src != run.src + run.repeats * step:
         return False
     run.src_step, run.repeats = step, run.repeats + 1
     return True

@@ -19,7 +19,9 @@ cdef void walk_block(
     const Problem* problem, const Operands* operands, const Block* windows, Selection selection
 ) noexcept nogil
 cdef Status walk_everything(const Problem* problem, Operands* operands) noexcept nogil
-cdef double norm_of(const Problem* problem, Cells* cells, const char* plane, double* largest) noexcept nogil
+cdef double norm_of(
+    const Problem* problem, Cells* cells, const char* plane, double* largest
+) noexcept nogil
 
 
 cdef inline void find_cells(Cells* cells, const Problem* problem, const i64* window) noexcept nogil:

@@ -48,7 +48,9 @@ cdef inline i64 find_extreme(
             return winner
 
 
-cdef i64 write_extreme(const Problem* problem, Cells* cells, const char* plane, char* dst) noexcept nogil:
+cdef i64 write_extreme(
+    const Problem* problem, Cells* cells, const char* plane, char* dst
+) noexcept nogil:
     cdef int kind = problem.kind
     cdef Item identity
     cdef i64 winner
@@ -162,7 +164,8 @@ cdef void walk_block(
     cdef Block at = windows[0]
     cdef i64 place, channel, winner, size = size_of(problem.result_kind)
     # Powers of a smaller norm may have lost digits below the range of a double.
-    cdef double value, smallest_safe = pow(1e-290, 1 / problem.p) if selection == UNSAFE_NORMS else 0
+    cdef double smallest_safe = pow(1e-290, 1 / problem.p) if selection == UNSAFE_NORMS else 0
+    cdef double value
     cdef const char* plane
     cdef char* dst
     cdef Cells cells
@@ -176,7 +179,8 @@ cdef void walk_block(
                 if smallest_safe < read_real(dst, problem.result_kind) < INFINITY:
                     continue
             find_cells(&cells, problem, &at.start[SPATIAL])
-            plane = image.data + offset_of(&image, at.start, SPATIAL) + channel * image.strides[CHANNEL]
+            plane = image.data + offset_of(&image, at.start, SPATIAL)
+            plane += channel * image.strides[CHANNEL]
             if problem.reducer == REDUCE_MAX or problem.reducer == REDUCE_MIN:
                 winner = write_extreme(problem, &cells, plane, dst)
                 if operands.indices != NULL:
@@ -185,7 +189,9 @@ cdef void walk_block(
                 write_real(dst, problem.result_kind, norm_of(problem, &cells, plane, &value))
             else:
                 write_mean(problem, &cells, plane, &at.start[SPATIAL], dst)
-        if not advance(at.start, windows, SPATIAL, dims) and not advance(at.start, windows, BATCH, CHANNEL):
+        if not (
+            advance(at.start, windows, SPATIAL, dims) or advance(at.start, windows, BATCH, CHANNEL)
+        ):
             return
 
 
@@ -213,4 +219,6 @@ cdef Status walk_everything(const Problem* problem, Operands* operands) noexcept
     plan.problem, plan.operands = problem, operands
     start_tiling(&plan.tiling, image_order(problem), windows.count)
     fit_shared_tiles(&plan.tiling, 4096, cost)
-    return run_tasks(Workload(walk_tile, &plan, plan.tiling.tiles, 0, 0, cost, problem.interruptible))
+    return run_tasks(Workload(
+        walk_tile, &plan, plan.tiling.tiles, 0, 0, cost, problem.interruptible
+    ))

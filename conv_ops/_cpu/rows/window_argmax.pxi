@@ -12,9 +12,9 @@ from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Real, Vec
 cdef enum:
     MOST_WAYS = 4
 
-# What a scan is compiled for. `inlined` says that `kind` is a literal. It takes `ways` vectors of
+# What a look is compiled for. `inlined` says that `kind` is a literal. It takes `ways` vectors of
 # channels at once, and moves `step` cells along a row each turn.
-cdef struct Scan:
+cdef struct Look:
     int kind
     bint inlined, grouped
     int ways
@@ -35,46 +35,46 @@ cdef inline Real first_of_largest(Vec[Real] best, Vec[Real] where, Real zero) no
     return -largest_lane(best.if_equal(top, top.all(0) - where, top.all(-INFINITY)), zero).lane(0)
 
 
-cdef inline void scan_window(
-    const Span* span, const WindowArgmax* job, Scan scan, Tail tail, const char* src, i64 columns,
+cdef inline void look_over(
+    const Span* span, const WindowArgmax* job, Look look, Tail tail, const char* src, i64 columns,
     Vec[Real] cell_of, Vec[Real]* best, Vec[Real]* where, Real flip,
 ) noexcept nogil:
     """Leave each lane's largest flipped item in `best`, and its position or a negative."""
     cdef Vec[Real] v, place, row_end, cell_sum, nan_free = v.all(0)
-    cdef i64 size = size_of(scan.kind), pitch = job.channels * size, row, left
+    cdef i64 size = size_of(look.kind), pitch = job.channels * size, row, left
     cdef const char* at
     cdef int way
-    for way in range(scan.ways):
+    for way in range(look.ways):
         best[way], where[way] = v.all(-INFINITY), v.all(UNDECIDED)
     for row in range(job.rows):
         at, left = src + job.offsets[row] * pitch, columns
         place = v.all((<const Real*>job.positions)[row])
-        if scan.grouped:
+        if look.grouped:
             row_end, place = place + v.all(<Real>columns), place + cell_of
         while left > 0:
-            for way in range(scan.ways):
-                if scan.ways > 1:
-                    v = v.load_as(at + way * v.lanes() * size, scan.kind)
-                elif scan.inlined:
-                    v = v.load_as(loadable(tail, at), scan.kind)
+            for way in range(look.ways):
+                if look.ways > 1:
+                    v = v.load_as(at + way * v.lanes() * size, look.kind)
+                elif look.inlined:
+                    v = v.load_as(loadable(tail, at), look.kind)
                 else:
-                    v = v.gather(at, scan.kind, 1, v.lanes(), span.begin, span.end)
+                    v = v.gather(at, look.kind, 1, v.lanes(), span.begin, span.end)
                 v = v ^ v.all(flip)
-                v = row_end.if_above(place, v, v.all(-INFINITY)) if scan.grouped else v
+                v = row_end.if_above(place, v, v.all(-INFINITY)) if look.grouped else v
                 where[way] = v.if_above(best[way], place, where[way])
                 best[way] = v.larger(best[way])
                 # A sum may be NaN when none of its terms is, which costs only a second look.
                 cell_sum = cell_sum + v if way else v
             nan_free = nan_free + cell_sum
-            place = place + v.all(<Real>scan.step)
-            at, left = at + scan.step * pitch, left - (scan.step if scan.grouped else 1)
-    for way in range(0 if job.omit_nan else scan.ways):
+            place = place + v.all(<Real>look.step)
+            at, left = at + look.step * pitch, left - (look.step if look.grouped else 1)
+    for way in range(0 if job.omit_nan else look.ways):
         where[way] = nan_free.if_nan(v.all(UNDECIDED), where[way])
-        best[way] = nan_free.if_nan(v.all(INFINITY), best[way]) if scan.grouped else best[way]
+        best[way] = nan_free.if_nan(v.all(INFINITY), best[way]) if look.grouped else best[way]
 
 
 cdef inline Vec[Real] write_channels(
-    const Span* span, const WindowArgmax* job, Scan scan, Tail tail, const char* src, i64 columns,
+    const Span* span, const WindowArgmax* job, Look look, Tail tail, const char* src, i64 columns,
     i64 item, i64 first, i64 count, Real flip,
 ) noexcept nogil:
     """Do `count` channels in each way. Return a vector with a negative if any is undecided."""
@@ -82,16 +82,16 @@ cdef inline Vec[Real] write_channels(
     cdef Vec[Real] best[MOST_WAYS]
     cdef Vec[Real] where[MOST_WAYS]
     cdef int way
-    scan_window(span, job, scan, tail, src, columns, least, best, where, flip)
-    for way in range(scan.ways):
+    look_over(span, job, look, tail, src, columns, least, best, where, flip)
+    for way in range(look.ways):
         v = best[way] ^ v.all(flip)
-        if scan.inlined:
-            v.store_as(span.dst + item * size_of(scan.kind), scan.kind, 1, count)
+        if look.inlined:
+            v.store_as(span.dst + item * size_of(look.kind), look.kind, 1, count)
         else:
-            v.scatter(span.dst + item * size_of(scan.kind), scan.kind, 1, count)
+            v.scatter(span.dst + item * size_of(look.kind), look.kind, 1, count)
         where[way].store_indices(job.indices + item, first, count)
         least, item = least.smaller(where[way]), item + count
-    return least if scan.ways > 1 else v.all(<Real>count).if_above(v.ramp(), least, v.all(0))
+    return least if look.ways > 1 else v.all(<Real>count).if_above(v.ramp(), least, v.all(0))
 
 
 cdef inline bint argmax_by_window(
@@ -110,8 +110,8 @@ cdef inline bint argmax_by_window(
     cdef const char* src
     cdef char[TAIL_BYTES] copy
     cdef Tail tail = copy_tail(copy, &span, lanes * size if inlined else 1)
-    cdef Scan one = Scan(kind, inlined, grouped, 1, step)
-    cdef Scan many = Scan(kind, inlined, False, MOST_WAYS, step)
+    cdef Look one = Look(kind, inlined, grouped, 1, step)
+    cdef Look many = Look(kind, inlined, False, MOST_WAYS, step)
     if grouped:
         cell_of = v.all(0)
         for item in range(step):
@@ -137,7 +137,7 @@ cdef inline bint argmax_by_window(
                 ))
                 channel += lanes
             if grouped:
-                scan_window(&span, &job, one, tail, src, columns, cell_of, best, where, flip)
+                look_over(&span, &job, one, tail, src, columns, cell_of, best, where, flip)
             for channel in range(job.channels if grouped else 0):
                 v = channel_of.if_equal(v.all(channel), best[0], v.all(-INFINITY))
                 winner = <i64>first_of_largest(v, where[0], flip)

@@ -42,6 +42,11 @@ cdef struct Exponent:
     # The value if it is a small integer, or else 0.
     int whole
 
+# Memory that a later job needs: `lines` cache lines from `next` are prefetched for each vector.
+cdef struct Lookahead:
+    const char* next
+    i64 lines
+
 # dst = finish(op over the taps of transform(src + offsets[tap])), computed in `work`.
 cdef struct Sweep:
     Op op
@@ -52,6 +57,9 @@ cdef struct Sweep:
     Item flip
     i64 taps
     const i64* offsets
+    # What to prefetch: this, unless NULL, and the destination this many bytes on.
+    Lookahead* lookahead
+    i64 dst_ahead
     # Applied to each item as it is read.
     Transform transform
     bint zero_nans
@@ -131,8 +139,8 @@ cdef struct Strips:
     const char* row_divisors
     const char* lane_divisors
     double divisor
-    # How far on the next job's source lies, to prefetch it.
-    i64 ahead
+    # How far on the next job's memory lies, to prefetch it.
+    i64 src_ahead, dst_ahead
     # Set if the source may hold a NaN, which leaves a maximum wrong.
     bint saw_nan
 

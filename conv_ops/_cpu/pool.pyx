@@ -4,7 +4,8 @@ from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free, malloc
 
 from .exponents cimport exponent_of, is_moderate, reciprocal_of
-from .items cimport F64, ceil_div, i64, is_real, size_of
+from .axis_passes cimport TAPS_PER_SWEEP
+from .items cimport F64, ceil_div, clamp, i64, is_real, size_of
 from .jobs cimport ABSOLUTE, MAX, POWER, SQUARE
 from .parallel cimport DONE, NO_MEMORY
 from .problem cimport (
@@ -19,6 +20,7 @@ from .walk cimport walk_everything
 cdef enum:
     # A longer global pool goes in parts: threads share them, and rounding error stays small.
     GLOBAL_PART_ITEMS = 32768
+    LEAST_ROW_ITEMS = 48
 
 
 cdef inline Axis blocks_of(i64 size, i64 kernel) noexcept nogil:
@@ -136,15 +138,25 @@ cdef bint set_up(Reduction* how, const Problem* problem, i64 chain) noexcept nog
     )
 
 
+cdef i64 cells_per_row(const Problem* problem) noexcept nogil:
+    """How many cells of a global pool to take as one, so that few channels still fill vectors."""
+    cdef i64 cells, size = problem.axes[1].size, least = ceil_div(LEAST_ROW_ITEMS, problem.channels)
+    for cells in range(least, min(16 * least, size // 16) if problem.channels > 1 else 0):
+        if size % cells == 0:
+            return cells
+    return 1
+
+
 cdef Status pool_in_parts(
-    const Problem* problem, const Reduction* how, Operands* operands, i64 part
+    const Problem* problem, const Reduction* how, Operands* operands, i64 part, i64 row
 ) noexcept nogil:
-    """Do a global pool as a pool over parts, and a global pool of their results."""
+    """Do a global pool as a pool over parts of `part` rows, and a global pool of their results."""
     cdef Problem parts = problem[0], total = problem[0]
     cdef Reduction first = how[0], second = how[0]
     cdef Operands into_parts = operands[0], from_parts = operands[0]
-    cdef i64 size = problem.axes[1].size, count = ceil_div(size, part)
-    parts.axes[1], parts.result_kind = blocks_of(size, part), how.job.work
+    cdef i64 size = problem.axes[1].size, count = ceil_div(size // row, part) * row
+    parts.channels *= row
+    parts.axes[1], parts.result_kind = blocks_of(size // row, part), how.job.work
     first.divides = False
     first.root = NULL
     total.axes[1], total.kind = blocks_of(count, count), how.job.work
@@ -165,12 +177,15 @@ cdef Status pool_in_parts(
 cdef Status pool(const Problem* problem, Operands* operands) noexcept nogil:
     cdef Problem simple = simplified(problem)
     cdef Reduction how
-    cdef i64 size = simple.axes[1].size, part = max(GLOBAL_PART_ITEMS // simple.channels, 256)
-    part = part if simple.channels == 1 else min(part, 1024)
+    cdef i64 size = simple.axes[1].size, part = GLOBAL_PART_ITEMS, row, chain = size // part // 1024
     if simple.rank == 2 and is_untouched(&simple.axes[0]) and is_global(&simple.axes[1]):
-        if size > 2 * part and set_up(&how, &simple, size // part // (16 if simple.channels > 1 else 1024)):
+        row = cells_per_row(&simple)
+        if simple.channels > 1:
+            part = clamp(part // simple.channels, 256, 1024)
+            chain = (size // part + row) // TAPS_PER_SWEEP
+        if (size > 2 * part or row > 1) and set_up(&how, &simple, chain):
             if not how.rescues and not how.divides_by_count:
-                return pool_in_parts(&simple, &how, operands, part)
+                return pool_in_parts(&simple, &how, operands, part, row)
     if not set_up(&how, &simple, longest_chain(&simple)):
         return walk_everything(&simple, operands)
     if suits_strips(&simple, &how):

@@ -11,8 +11,9 @@ from .axis_passes cimport (
     reduce_by_scans, reduce_by_segments, segment_at,
 )
 from .divisors cimport Divisors, factors_size, sweep_and_divide
+from .isa cimport row_kernels
 from .items cimport ceil_div, size_of
-from .jobs cimport COUNT, KEEP, POWER, QUOTIENT, SLACK
+from .jobs cimport COUNT, KEEP, POWER, QUOTIENT, SLACK, Lookahead
 from .nest cimport Nest, nest_over, sweep_nest
 from .parallel cimport Workload, reserve, run_tasks
 from .problem cimport Axis, Range, cells_under, is_padded, most_taps, reach_of, span_of
@@ -45,6 +46,7 @@ cdef struct Plan:
     Tiling tiling, visits
     Ending ending
     int levels
+    i64 lines_per_vector
     # Whether the pass before the last copies even a kernel of one cell.
     bint stages
     # Sizes, then offsets in the scratch.
@@ -55,6 +57,7 @@ cdef struct Plan:
 # What a thread keeps between tiles.
 cdef struct State:
     Divisors divisors
+    Lookahead lookahead
     i64[3] padding
     i64[2] run_windows
 
@@ -91,7 +94,7 @@ cdef void finish(
     const Plan* plan, State* state, Sweep job, const Block* windows, const View* src, char* sums
 ) noexcept nogil:
     """Run the last sweep of some windows: into the result, or undivided into `sums`."""
-    cdef int dims = plan.tiling.order.dims
+    cdef int dim, dims = plan.tiling.order.dims
     cdef View dst = plan.result
     cdef Nest nest
     if sums != NULL:
@@ -99,6 +102,11 @@ cdef void finish(
     else:
         job.dst_kind, job.root = as_stored(plan.problem.result_kind, job.work), plan.how.root
     dst.data += offset_of(&dst, windows.start, dims)
+    job.lookahead = &state.lookahead
+    # The next windows lie further along the outermost dimension of which these span several.
+    for dim in range(dims - 1, -1, -1):
+        if dim != CHANNEL and (windows.count[dim] > 1 or dim >= dims - 2):
+            job.dst_ahead = windows.count[dim] * dst.strides[dim]
     if plan.how.divides:
         sweep_and_divide(plan.problem, &state.divisors, job, windows, &dst, src)
     else:
@@ -251,6 +259,13 @@ cdef void reduce_tile(
         cells.start[dim], cells.count[dim] = under.start, under.stop - under.start
     step.dims, step.counts, step.job = last + 1, cells.count, reading[0]
     step.src = view_at(&plan.image, cells.start, last + 1)
+    # The last pass works from cache, so it has time to fetch the cells that follow this tile's.
+    cdef Lookahead* lookahead = &(<State*>scratch).lookahead
+    lookahead.next, lookahead.lines = step.src.data, plan.lines_per_vector
+    for dim in range(last + 1):
+        lookahead.next += (cells.count[dim] - 1) * step.src.strides[dim]
+    if plan.tiling.parts[last] > 1:
+        lookahead.lines = 0
     for dim in range(SPATIAL, last + 1):
         step.axis = &plan.problem.axes[dim - SPATIAL]
         step.dim, step.origin = dim, cells.start[dim]
@@ -400,6 +415,8 @@ cdef Status reduce_separably(
     )
     cdef double cost = choose_tiles(&plan)
     lay_out_scratch(&plan)
+    cdef double vectors = <double>(plan.result.end - plan.result.begin) / size_of(problem.result_kind) * size_of(how.job.work) / row_kernels().vector_bytes
+    plan.lines_per_vector = <i64>min((plan.image.end - plan.image.begin) / 64 / vectors + 0.5, 9.0)
     return run_tasks(Workload(
         pool_tile, &plan, plan.tiling.tiles, plan.scratch_size, sizeof(State), cost,
         problem.interruptible,

@@ -115,7 +115,8 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
         )
         job.divisor = plan.problem.divisor if rule == FIXED else 1
     dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
-    job.ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
+    job.dst_ahead = tile.count[dim] * dst.strides[dim]
+    job.src_ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
     cdef Span span = Span(
         dst.data, src.data, 0,
         tile.count[BATCH], dst.strides[BATCH], src.strides[BATCH], 0,

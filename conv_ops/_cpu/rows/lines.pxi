@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from conv_ops._cpu.items cimport BF16, F16, F32, U8, U16, i64
 from conv_ops._cpu.jobs cimport KEEP, MAX, SUM, Span, Sweep
-from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Real, Vec, Work
+from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Real, Vec, Work, prefetch
 
 cdef enum:
     ANY = -1
@@ -27,7 +27,7 @@ cdef struct Move:
 cdef struct Lines:
     char* dst
     const char* src
-    i64 aux, lane, count
+    i64 aux, lane, count, dst_ahead
     Move outer, inner
     # Whether the loops apply the job's divisors, which then change between lines only.
     bint divides
@@ -71,6 +71,14 @@ cdef inline void write_sum(
     (v if style.op == SUM else v ^ v.all(flip)).store_first(dst, count)
 
 
+cdef inline const char* prefetch_lines(const char* start, i64 count) noexcept nogil:
+    cdef const char* stop = start + 64 * count
+    while start != stop:
+        prefetch(start)
+        start += 64
+    return stop
+
+
 cdef inline void reduce_lines(
     const Span* span, const Sweep* shared_job, const Lines* shared_lines, Style style, Work flip
 ) noexcept nogil:
@@ -87,6 +95,12 @@ cdef inline void reduce_lines(
     cdef char* dst
     cdef const char* src
     cdef const char* at
+    cdef const char* coming = NULL
+    cdef i64 fetches = 0
+    if job.lookahead != NULL:
+        coming = job.lookahead.next
+        fetches = job.lookahead.lines
+        job.lookahead.next += 64 * fetches * lines.outer.turns * move.turns
     if style.taps != ANY:
         for tap in range(style.taps):
             few_offsets[tap] = job.offsets[tap]
@@ -99,6 +113,9 @@ cdef inline void reduce_lines(
             by = a.all(<Work>job.divisors[lines.aux + line * lines.outer.aux])
         # Four vectors share each turn of a tap loop that is not unrolled.
         while style.taps == ANY and style.step != ANY and left >= 4:
+            coming = prefetch_lines(coming, 4 * fetches)
+            for tap in range(4):
+                prefetch(dst + tap * move.dst + lines.dst_ahead)
             at = src + offsets[0]
             a = read_tap(span, &job, style, at, 0, lane, count, flip)
             b = read_tap(span, &job, style, at + move.src, 0, lane + move.lane, count, flip)
@@ -129,6 +146,8 @@ cdef inline void reduce_lines(
             src += 4 * move.src
             lane, left = lane + 4 * move.lane, left - 4
         while left:
+            coming = prefetch_lines(coming, fetches)
+            prefetch(dst + lines.dst_ahead)
             if style.op == ANY and not taps:
                 a = a.all((<const Work*>&shared_job.identity)[0]) ^ a.all(flip)
             else:
@@ -238,6 +257,7 @@ cdef inline void finish_lines_as(
             by = v.all(<Work>job.divisors[aux])
         for _turn in range(lines.inner.turns):
             v = v.load(sums)
+            prefetch(dst + lines.dst_ahead)
             if Work in Real and job.divisors != NULL:
                 if lines.inner.aux:
                     by, aux = v.all(<Work>job.divisors[aux]), aux + lines.inner.aux

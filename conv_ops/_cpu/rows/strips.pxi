@@ -86,7 +86,7 @@ cdef inline void reduce_strips(
                     if <uint64_t>y < <uint64_t>job.rows:
                         a = reduce_row(src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
                     for column in range(stride):
-                        prefetch(src + job.ahead + column * VECTOR_BYTES)
+                        prefetch(src + job.src_ahead + column * VECTOR_BYTES)
                     src += span.src_row
                     y += 1
                 # The newest row joins last, since the others are ready long before it.
@@ -99,6 +99,7 @@ cdef inline void reduce_strips(
                     total = total ^ a.all(flip)
                 elif StripWork in Real and job.row_divisors != NULL:
                     total = total / (lane_divisors * a.all((<const StripWork*>job.row_divisors)[row]))
+                prefetch(dst + job.dst_ahead)
                 total.store_first(dst, count)
                 dst += span.dst_row
         lane += lanes

@@ -28,7 +28,7 @@ cdef inline void take_part(
     part.src = lines.src + line * down.src + turn * across.src
     part.aux = lines.aux + line * down.aux + turn * across.aux
     part.lane = lines.lane + line * down.lane + turn * across.lane
-    part.count, part.divides = lines.count, lines.divides
+    part.count, part.dst_ahead, part.divides = lines.count, lines.dst_ahead, lines.divides
     part.outer = Move(min(height, down.turns - line), down.dst, down.src, down.aux, down.lane)
     part.inner = Move(min(width, across.turns - turn), across.dst, across.src, across.aux, across.lane)
 
@@ -70,7 +70,7 @@ cdef void sweep_lines(const Sweeping* sweeping, Lines* lines, Work flip) noexcep
         while turn < lines.inner.turns:
             take_part(&part, lines, line, height, turn, width)
             take_part(&sums, lines, line, height, turn, width)
-            sums.dst = &memory[64 - <size_t>&memory[0] % 64]
+            sums.dst, sums.dst_ahead = &memory[64 - <size_t>&memory[0] % 64], 0
             sums.inner.dst, sums.outer.dst = VECTOR_BYTES, VECTOR_BYTES * part.inner.turns
             # Whole vectors are quicker to store and load, unless each lane must be gathered.
             sums.count = v.lanes() if sweeping.span.src_step <= 4 else part.count
@@ -91,7 +91,7 @@ cdef void sweep_as(const Span* span, const Sweep* job, Work flip) noexcept nogil
     cdef Move blocks = Move(span.blocks, span.dst_block, span.src_block, span.aux_block, 0)
     cdef Move rows = Move(span.rows, span.dst_row, span.src_row, span.aux_row, 0)
     cdef Move along = Move(vectors, lanes * dst_step, lanes * src_step, 0, VECTOR_BYTES)
-    cdef Lines lines = Lines(span.dst, span.src, span.aux, 0, lanes, rows, along, False)
+    cdef Lines lines = Lines(span.dst, span.src, span.aux, 0, lanes, job.dst_ahead, rows, along, False)
     # The longer of rows and vectors makes the inner loop.
     if vectors >= 4 or vectors > span.rows:
         for turn in range(span.blocks):

@@ -90,6 +90,8 @@ class Request:
     bias: bool = False
     #: The input indices came from a forward pool, so a backend may skip checking them.
     trusted_indices: bool = False
+    #: A matrix product runs next or has just run, so BLAS's threads are spinning on the cores.
+    beside_blas: bool = False
     #: The caller chose `result_dtype`. The core checks that results fit; a backend never does.
     checked_range: bool = False
 

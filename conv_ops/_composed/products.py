@@ -136,7 +136,7 @@ def _patches(request: Request, joined: bool) -> Request:
     """Return the im2col or col2im whose columns have the rows of each group together."""
     operation = "col2im" if request.operation == "conv_transpose" else "im2col"
     layout = "nokc" if request.channels_last else "ckno" if joined else "ncko"
-    patches = request.related(operation, layout=layout, pad_mode=request.pad_mode)
+    patches = request.related(operation, layout=layout, pad_mode=request.pad_mode, beside_blas=True)
     if not request.channels_last or request.groups == 1:
         return patches
     # As one more spatial axis, with a kernel of one, the groups come before the taps.

@@ -45,7 +45,9 @@ class SplitProducts:
         spread = last._replace(size=last.windows, windows=last.size, before=before)
         spread = spread._replace(after=spread.reach - before - spread.size)
         window = Window((*(Axis(axis.windows, axis.windows) for axis in others), spread))
-        self._merge = request.related("col2im", window=window, channels=request.filters)
+        self._merge = request.related(
+            "col2im", window=window, channels=request.filters, beside_blas=True
+        )
 
     def conv(self, image: Any, weight: Any, bias: Any | None, out: Any) -> None:
         """Overwrite `out`, which may be a band of a larger array, or of a narrower dtype."""

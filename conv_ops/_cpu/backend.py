@@ -1,12 +1,14 @@
 """The `cpu` backend."""
 
 import math
+from functools import partial
 
 from .._plugins.backend import Backend, Kernel
 from .._plugins.hooks import hookimpl
 from .._request import Request
 from . import isa
 from .kernel import DRIVERS, CompiledKernel
+from .parallel import on_one_thread
 
 # A depthwise transpose makes one pass over its result for each cell of a stride.
 _MOST_PHASES = 16
@@ -33,7 +35,9 @@ class CpuBackend(Backend):
         return None
 
     def prepare(self, request: Request) -> Kernel:
-        return CompiledKernel(request)
+        kernel = CompiledKernel(request)
+        # Two pools of spinning threads stall each other for whole time slices.
+        return partial(on_one_thread, kernel) if request.beside_blas else kernel
 
     def describe(self) -> str:
         return f"instruction set {isa.active()}, of {', '.join(isa.supported())}"

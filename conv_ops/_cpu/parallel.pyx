@@ -32,8 +32,10 @@ cdef extern from * nogil:
     #define atomic_read(cell) __atomic_load_n(cell, __ATOMIC_RELAXED)
     #define atomic_swap(cell, value) __atomic_exchange_n(cell, value, __ATOMIC_ACQ_REL)
     #define atomic_write(cell, value) __atomic_store_n(cell, value, __ATOMIC_RELAXED)
+    static thread_local int held_to_one_thread = 0;
     """
     const bint HAS_OPENMP, KEEPS_SCRATCH
+    bint held_to_one_thread
     int omp_get_max_threads()
     int omp_get_num_procs()
     int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
@@ -160,7 +162,7 @@ cdef Status run_tasks(Workload work) noexcept nogil:
     # Callers on several threads are parallel already. A long call outlasts any stall.
     if large and (
         work.cost > 20.0 * LEAST_INTERRUPTIBLE_COST
-        or (alone and now_ns() >= atomic_read(&solo_until_ns))
+        or (alone and not held_to_one_thread and now_ns() >= atomic_read(&solo_until_ns))
     ):
         threads = thread_count()
     work.scratch = (work.scratch + 63) & ~63
@@ -180,6 +182,16 @@ cdef Status run_tasks(Workload work) noexcept nogil:
     if large:
         atomic_add(&calls_running, -1)
     return NO_MEMORY if memory == NULL else INTERRUPTED if team.interrupted else DONE
+
+
+def on_one_thread(kernel, *arrays):
+    """Call `kernel` without waking OpenMP's threads, unless it is very long."""
+    global held_to_one_thread
+    held_to_one_thread = True
+    try:
+        kernel(*arrays)
+    finally:
+        held_to_one_thread = False
 
 
 def set_num_threads(n):

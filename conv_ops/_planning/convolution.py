@@ -73,7 +73,8 @@ def plan_bias_gradient(grad: Spec, x: Spec, weight: Spec, *options: Any) -> Plan
         Request("sum_pool", plane, conv.batch, conv.filters, dtype, wide, conv.channels_last),
         Request("sum_pool", batch, 1, conv.filters, wide, dtype, channels_last=True),
     )
-    return Plan(steps, ((conv.filters,),))
+    multiplies = not conv.groups == conv.channels == conv.filters
+    return Plan(tuple(step.replace(beside_blas=multiplies) for step in steps), ((conv.filters,),))
 
 
 def _one_window(size: tuple[int, ...]) -> Window:

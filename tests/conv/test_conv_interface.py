@@ -1,5 +1,7 @@
 """Convolution's shapes, dtypes, array kinds, workspace and refusals."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import dask.array as da
@@ -169,6 +171,23 @@ def test_a_1x1_kernel_builds_no_columns(last):
     out = np.empty_like(x)
     assert peak_bytes(co.conv, x, weight, channels_last=last, out=out) < 200_000
     assert peak_bytes(co.conv_transpose, x, weight, channels_last=last, out=out) < 200_000
+
+
+COUNT_THREADS = """
+import numpy as np, psutil, conv_ops as co
+co.set_num_threads(2)
+x, weight = np.ones((4, 32, 64, 64), "f4"), np.ones((32, 32, 3, 3), "f4")
+x[0, 0] @ np.ones((64, 9999), "f4")
+before = psutil.Process().num_threads()
+co.conv_backward(co.conv(x, weight), x, weight)
+print(psutil.Process().num_threads() - before)
+co.im2col(x, 3)
+print(psutil.Process().num_threads() - before)
+"""
+
+
+def test_no_second_thread_pool_competes_with_blas():
+    assert subprocess.check_output([sys.executable, "-c", COUNT_THREADS]).split() == [b"0", b"1"]
 
 
 @pytest.mark.parametrize(

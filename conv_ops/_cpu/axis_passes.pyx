@@ -4,6 +4,7 @@ from .isa cimport row_kernels
 from .items cimport ceil_div, floor_div, gcd, is_real, size_of
 from .jobs cimport MAX, SUM, Runs, Scan, Span
 from .nest cimport Loop, Nest, add_loop, arrange, arrange_around, nest_over, run_nest
+from .parallel cimport is_interrupted
 from .problem cimport Taps, data_taps, span_of
 
 cdef enum:
@@ -36,7 +37,7 @@ cdef void reduce_rows(
         job.taps = min(taps, <i64>TAPS_PER_SWEEP)
         run_nest(nest, row_kernels().sweep, &job)
         taps -= job.taps
-        if not taps:
+        if not taps or (taps // TAPS_PER_SWEEP % 64 == 63 and is_interrupted()):
             return
         nest.src += job.taps * pitch
         job.carry = -1

@@ -5,10 +5,12 @@ from libc.string cimport memcpy, memset
 
 from .items cimport i64
 from .order_jobs cimport Key, highest_key
+from .parallel cimport is_interrupted
 
 cdef enum:
     MOST_BINS = 2048
     MOST_INSERTED_KEYS = 24
+    MOST_UNINTERRUPTED_KEYS = 1 << 20
 
 # The lowest key, and how far above it the highest lies.
 cdef struct Extent:
@@ -46,6 +48,8 @@ cdef inline void sort_by_bytes(
     cdef i64 i, digit, to
     cdef int shift = first_bit
     while shift < 64 and extent.reach >> shift:
+        if count > MOST_UNINTERRUPTED_KEYS and is_interrupted():
+            return
         count_digits(keys, count, extent, shift, 255, bins)
         to = 0
         for digit in range(<i64>min(extent.reach >> shift, <uint64_t>255) + 1):

@@ -23,6 +23,8 @@ cdef struct Workload:
 
 cdef int thread_count() noexcept nogil
 cdef Status run_tasks(Workload work) noexcept nogil
+# For a task that can be long to ask now and then. After a yes, its results do not matter.
+cdef bint is_interrupted() noexcept nogil
 
 
 cdef inline i64 reserve(i64* total, i64 size) noexcept nogil:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from cython.parallel cimport prange
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, nanosleep, timespec
 
 from .._arguments import integer
 from .._limits import cpu_quota
@@ -28,6 +28,7 @@ cdef extern from * nogil:
     #else
     #define KEEPS_SCRATCH 1
     #endif
+    static thread_local void* current_listener = NULL;
     #define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED)
     #define atomic_read(cell) __atomic_load_n(cell, __ATOMIC_RELAXED)
     #define atomic_swap(cell, value) __atomic_exchange_n(cell, value, __ATOMIC_ACQ_REL)
@@ -36,6 +37,7 @@ cdef extern from * nogil:
     """
     const bint HAS_OPENMP, KEEPS_SCRATCH
     bint held_to_one_thread
+    void* current_listener
     int omp_get_max_threads()
     int omp_get_num_procs()
     int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
@@ -51,7 +53,9 @@ cdef enum:
     # Less work than this is over before a second thread has started.
     LEAST_PARALLEL_COST = 400_000
     LEAST_INTERRUPTIBLE_COST = 100_000_000
+    LEAST_LONG_COST = 2_000_000_000
     SIGNAL_PERIOD_NS = 100_000_000
+    NAP_NS = 200_000
     # Waiting this long for a thread means that it had no core to run on.
     STALL_NS = 500_000
     # After a stall, work alone for this many times as long.
@@ -73,7 +77,13 @@ cdef struct Team:
     Share* shares
     char* scratch
     i64 interrupted
-    i64 leader_busy_ns
+    i64 leader_busy_ns, members_working
+
+# One thread's part in an interruptible call. Only the calling thread can run signal handlers.
+cdef struct Listener:
+    Team* team
+    bint is_leader
+    i64 listened_ns
 
 cdef int requested = 0, openmp_limit_at_request = 0
 cdef int quota = cpu_quota()
@@ -103,13 +113,35 @@ cdef bint signal_raised() noexcept with gil:
     return check_signals() != 0
 
 
+cdef bint is_interrupted() noexcept nogil:
+    global current_listener
+    cdef Listener* listener = <Listener*>current_listener
+    if listener == NULL:
+        return False
+    cdef i64* interrupted = &listener.team.interrupted
+    if listener.is_leader and now_ns() - listener.listened_ns > SIGNAL_PERIOD_NS:
+        # A handler may make calls of its own.
+        current_listener = NULL
+        atomic_write(interrupted, atomic_read(interrupted) or signal_raised())
+        current_listener, listener.listened_ns = listener, now_ns()
+    return atomic_read(interrupted)
+
+
 cdef void work_through(Team* team, int member) noexcept nogil:
+    global current_listener
     cdef const Workload* work = &team.work
     cdef char* scratch = team.scratch + member * work.scratch
-    cdef bint listens = member == 0 and work.interruptible and work.cost > LEAST_INTERRUPTIBLE_COST
-    cdef i64 index, start = now_ns() if team.size > 1 or listens else 0, listened = start
+    cdef bint can_stop = work.cost > LEAST_INTERRUPTIBLE_COST
+    cdef bint listens = can_stop and work.interruptible
+    cdef i64 index, start = now_ns() if team.size > 1 or listens else 0
+    cdef Listener listener = Listener(team, member == 0, start)
+    cdef timespec nap = timespec(tv_sec=0, tv_nsec=NAP_NS)
     cdef Share* share
     cdef int turn
+    # Otherwise this may be part of another call's task, and stop when that call does.
+    if listens:
+        current_listener = &listener
+        atomic_add(&team.members_working, 1)
     memset(scratch, 0, work.zeroed)
     for turn in range(team.size):
         share = &team.shares[(member + turn) % team.size]
@@ -118,11 +150,16 @@ cdef void work_through(Team* team, int member) noexcept nogil:
             if index >= share.stop:
                 break
             work.task(work.plan, scratch, index)
-            if listens and now_ns() - listened > SIGNAL_PERIOD_NS:
-                atomic_write(&team.interrupted, signal_raised())
-                listened = now_ns()
+            if can_stop and is_interrupted():
+                atomic_write(&team.interrupted, True)
     if member == 0 and team.size > 1:
         team.leader_busy_ns = now_ns() - start
+    if listens:
+        atomic_add(&team.members_working, -1)
+        while member == 0 and work.cost > LEAST_LONG_COST and atomic_read(&team.members_working):
+            nanosleep(&nap, NULL)
+            is_interrupted()
+        current_listener = NULL
 
 
 cdef void work_as_team(Team* team, int threads) noexcept nogil:
@@ -161,12 +198,13 @@ cdef Status run_tasks(Workload work) noexcept nogil:
     cdef bint alone = large and atomic_add(&calls_running, 1) == 0
     # Callers on several threads are parallel already. A long call outlasts any stall.
     if large and (
-        work.cost > 20.0 * LEAST_INTERRUPTIBLE_COST
+        work.cost > LEAST_LONG_COST
         or (alone and not held_to_one_thread and now_ns() >= atomic_read(&solo_until_ns))
     ):
         threads = thread_count()
     work.scratch = (work.scratch + 63) & ~63
     team.work, team.size, team.interrupted = work, min(threads, work.tasks), False
+    team.members_working = 0
     cdef char* memory = take_memory(team.size * (<double>work.scratch + sizeof(Share)) + 64)
     if memory != NULL:
         team.shares = <Share*>(memory + 64 - <size_t>memory % 64)

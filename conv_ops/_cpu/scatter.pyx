@@ -12,7 +12,7 @@ from .index_check cimport CheckState, check_indices, check_scratch_size
 from .isa cimport row_kernels
 from .items cimport F32, F64, I64, ceil_div, i64, is_real, read_real, size_of
 from .jobs cimport SLACK, Span, Sweep
-from .parallel cimport BAD_INDEX, DONE, Workload, reserve, run_tasks, thread_count
+from .parallel cimport BAD_INDEX, DONE, Workload, is_interrupted, reserve, run_tasks, thread_count
 from .problem cimport Axis, Range, as_planes, most_overlap, most_taps, span_of, windows_over
 from .reducers cimport LONGEST_FLOAT32_CHAIN, sum_sweep
 from .tiling cimport (
@@ -268,6 +268,8 @@ cdef void share_windows(
                 item += 1
             if not advance(at.start, &band.windows, SPATIAL, SPATIAL + problem.rank):
                 break
+            if at.start[SPATIAL + problem.rank - 1] % 16 == 0 and is_interrupted():
+                return
 
 
 cdef void scatter_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
@@ -303,6 +305,8 @@ cdef void scatter_tile(const void* shared, char* scratch, i64 index) noexcept no
             check_indices(problem, plan.operands, &band.windows, scratch)
         plan.visit(problem, plan.operands, &band, plan.work)
         windows.start += plan.rows_at_once
+        if windows.start < windows.stop and is_interrupted():
+            return
     clear_up_to(&band, band.high)
     if plan.converts:
         convert(result, problem.kind, sums, plan.work, plan.work, images * rows * row_items)

@@ -1,5 +1,5 @@
 from .items cimport i64
-from .parallel cimport Status
+from .parallel cimport Status, is_interrupted
 from .problem cimport MOST_AXES, Operands, Problem, Taps, data_taps
 from .tiling cimport Block
 
@@ -8,7 +8,10 @@ cdef enum Selection:
     NEGATIVE_INDICES
     UNSAFE_NORMS
 
-# One window's cells, as rows of flat positions in the plane.
+cdef enum:
+    CELLS_PER_PIECE = 1 << 20
+
+# One window's cells, as rows of flat positions in the plane. A long row comes in pieces.
 cdef struct Cells:
     int rank
     i64 total, row, length, step
@@ -37,13 +40,27 @@ cdef inline void find_cells(Cells* cells, const Problem* problem, const i64* win
         cells.counts[axis], cells.done[axis] = taps.count, 0
         cells.total *= taps.count
         stride *= problem.axes[axis].size
-    cells.length = cells.counts[problem.rank - 1] if cells.total else 0
+    cells.length = min(cells.counts[problem.rank - 1], cells.total, <i64>CELLS_PER_PIECE)
     cells.step = cells.steps[problem.rank - 1]
+
+
+cdef inline bint next_piece(Cells* cells) noexcept nogil:
+    """Move along a row. After its last piece, return False and move back to its first."""
+    cdef int last = cells.rank - 1
+    cdef i64 done = (cells.done[last] + cells.length) % cells.counts[last]
+    cells.row += (done - cells.done[last]) * cells.step
+    cells.done[last], cells.length = done, min(cells.counts[last] - done, <i64>CELLS_PER_PIECE)
+    return done > 0
 
 
 cdef inline bint next_row(Cells* cells) noexcept nogil:
     """Move to the next row. After the last, return False and move back to the first."""
     cdef int axis
+    if cells.total > CELLS_PER_PIECE:
+        if is_interrupted():
+            return False
+        if next_piece(cells):
+            return True
     for axis in range(cells.rank - 2 if cells.total else -1, -1, -1):
         if cells.done[axis] + 1 < cells.counts[axis]:
             cells.done[axis] += 1

@@ -147,3 +147,15 @@ def test_arrays_that_begin_or_end_at_a_protected_page(function, seed=3):
                     assert written.tobytes() == want.tobytes() or (
                         _compare.mismatch(written, want, None) is None
                     ), case
+
+
+@pytest.mark.parametrize("shape", [(2**21 + 5,), (2**21,), (3, 2**20 + 7), (2000, 600)])
+def test_a_window_that_is_walked_in_pieces(shape):
+    x = np.random.default_rng(0).random(shape) * 1e-200
+    x.flat[-2] = 2e-200
+    assert co.max_pool(x, shape, return_indices=True)[1].item() == x.size - 2
+    norm = np.linalg.norm(x * 1e200) * 1e-200
+    np.testing.assert_allclose(co.lp_pool(x, shape), norm)
+    np.testing.assert_allclose(co.lp_pool_backward(np.ones([1] * x.ndim), x, shape), x / norm)
+    reverse = np.arange(x.size)[::-1].reshape(shape)
+    assert np.array_equal(co.max_unpool(x, reverse, shape).ravel(), x.ravel()[::-1])

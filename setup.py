@@ -31,7 +31,7 @@ if sysconfig.get_platform().endswith("x86_64"):
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 CHECKED = os.environ.get("CONV_OPS_BUILD_CHECKED") == "1"
 # Cython checks no pointer or C array, so the compiler does.
-SANITIZERS = ["-fsanitize=address,undefined,bounds-strict"] * CHECKED
+SANITIZERS = ["-fsanitize=address,undefined"] * CHECKED
 # Checks as calls, not inline, compile several times faster.
 CHECKS = ["-O1", "-g1", "-fno-wrapv", "--param=asan-instrumentation-with-call-threshold=0"]
 

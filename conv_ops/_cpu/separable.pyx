@@ -266,6 +266,10 @@ cdef void reduce_tile(
         lookahead.next += (cells.count[dim] - 1) * step.src.strides[dim]
     if plan.tiling.parts[last] > 1:
         lookahead.lines = 0
+    if plan.ending == PADDED_ROWS and not cells.count[last]:
+        # The data may be too far away for its offset in bytes to fit.
+        step.axis = &plan.problem.axes[last - SPATIAL]
+        cells.start[last] = tile.start[last] * step.axis.stride - step.axis.before
     for dim in range(SPATIAL, last + 1):
         step.axis = &plan.problem.axes[dim - SPATIAL]
         step.dim, step.origin = dim, cells.start[dim]

@@ -12,16 +12,25 @@ CYTHON := -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi'
 COMPILED := setup.py pyproject.toml $(shell find conv_ops $(CYTHON) -o -name '*.h')
 SOURCES := $(COMPILED) $(shell find conv_ops -name '*.py' -o -name '*.pyi')
 
-.PHONY: demo test bench docs lint sanitize gpu clean
+.PHONY: demo test test-large bench docs lint sanitize gpu clean
 .PRECIOUS: $(DONE)/group-%
 .NOTPARALLEL:
 
 demo: $(DONE)/core $(DONE)/group-demo
 	$(BIN)/python examples/demo.py
 
+# Threads that spin while they wait would slow the other test process many times over.
+test sanitize: export OMP_WAIT_POLICY = passive
+test sanitize: export OPENBLAS_NUM_THREADS = 1
+# Mesa complains without this.
+test bench sanitize: export XDG_RUNTIME_DIR ?= $(CURDIR)/$(VENV)
+
 test: $(DONE)/plugins $(DONE)/wheel $(DONE)/group-test
-	XDG_RUNTIME_DIR=$${XDG_RUNTIME_DIR:-$(CURDIR)/$(VENV)} \
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+# Planes past 2**31 cells, which need 9 GiB of memory, and a million calls.
+test-large: $(DONE)/core $(DONE)/group-test
+	$(BIN)/python -m pytest -m large tests/hardening $(ARGS)
 
 bench: $(DONE)/plugins $(DONE)/group-test
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -33,7 +42,7 @@ docs: $(DONE)/core $(DONE)/group-docs
 lint: $(DONE)/group-lint $(DONE)/group-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $(shell find conv_ops tests $(CYTHON))
+	PATH="$(BIN):$$PATH" cython-lint $(shell find conv_ops tests $(CYTHON))
 	$(BIN)/mypy
 
 sanitize: $(DONE)/group-build $(DONE)/group-test

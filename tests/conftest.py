@@ -5,7 +5,7 @@ import pytest
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU; the only kind of test that may skip")
-    config.addinivalue_line("markers", "large: takes minutes or gigabytes; `make test-large` runs it")
+    config.addinivalue_line("markers", "large: needs minutes or gigabytes; see `make test-large`")
     config.addinivalue_line("markers", "resources: measures time or memory; no sanitizer runs it")
 
 

@@ -17,10 +17,9 @@ from conv_ops import capi
 
 options = {"include_dirs": [capi.get_include()]}
 strict = ["-std=c99", "-Wall", "-Wextra", "-Werror"]
-setup(ext_modules=[
-    *cythonize(Extension("from_cython", ["from_cython.pyx"], extra_compile_args=["-O0"], **options)),
-    Extension("from_c", ["from_c.c"], extra_compile_args=strict, **options),
-])
+from_cython = Extension("from_cython", ["from_cython.pyx"], extra_compile_args=["-O0"], **options)
+from_c = Extension("from_c", ["from_c.c"], extra_compile_args=strict, **options)
+setup(ext_modules=[*cythonize(from_cython), from_c])
 """
 
 

@@ -57,9 +57,7 @@ def test_numba_calls_it_from_a_parallel_loop():
         failures = 0
         for i in numba.prange(len(images)):
             x, y = images[i], pooled[i]
-            failures += max_pool(
-                geometry.ctypes.data, x.ctypes.data, x.size, y.ctypes.data, y.size, 0
-            )
+            failures += max_pool(geometry.ctypes, x.ctypes, x.size, y.ctypes, y.size, 0)
         return failures
 
     images = np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)

@@ -259,7 +259,7 @@ LONG_CALLS = [
     "co.avg_pool_backward(noise[:1100, :1100], (2000, 2000), 901, stride=1)",
     "co.avg_pool_backward(noise[:600, :600], (600, 600), 9999, stride=1, padding='same')",
     "co.max_pool_backward(zeros(N // 2, N // 2), zeros(N // 2, N // 2, dtype='i8'),"
-    " (N // 2, N // 2), N - 1, stride=1, padding='same')",
+    " (1, 1), N // 2, stride=1, padding=N // 2 - 1)",
     "co.max_unpool(zeros(N // 2, N), zeros(N // 2, N, dtype='i8'), (9, 9))",
     "co.conv(noise[None, None], noise[None, None, :501, :501])",
     "co.conv(zeros(1, 64, 2000, 2000), np.ones((64, 64, 9, 9), 'f4'))",

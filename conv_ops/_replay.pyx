@@ -66,7 +66,9 @@ cdef bint append_value(Key* key, value) except -1:
     if isinstance(value, cnp.number) and value.dtype.kind in "iuf" and value.itemsize <= 8:
         return append(key, c"n", &number, 0) and append_value(key, (value.dtype, value.item()))
     if kind is type and value.__module__ in ("numpy", "builtins"):
-        return append(key, c"t", &number, 0) and append_value(key, (value.__module__, value.__name__))
+        return append(key, c"t", &number, 0) and append_value(
+            key, (value.__module__, value.__name__)
+        )
     return False
 
 

@@ -63,7 +63,8 @@ cdef void reduce_by_segments(const Pass* step) noexcept nogil:
 
 
 cdef void scan_rows(
-    const Pass* step, Nest* nest, i64 window, i64 windows, i64 skip, i64 position, i64 first, bint merges
+    const Pass* step, Nest* nest, i64 window, i64 windows, i64 skip, i64 position, i64 first,
+    bint merges
 ) noexcept nogil:
     """Scan from `position` into some windows. A negative `skip` goes backwards through both."""
     cdef const Axis* axis = step.axis
@@ -72,7 +73,8 @@ cdef void scan_rows(
     cdef i64 missing = max(ceil_div(near, axis.dilation), 0)
     cdef i64 available = max(ceil_div(near + axis.high - axis.low, axis.dilation) - missing, 0)
     cdef Scan job = Scan(
-        step.job, first - missing, skip * direction * axis.stride // axis.dilation, available, merges
+        step.job, first - missing, skip * direction * axis.stride // axis.dilation, available,
+        merges
     )
     nest.dst, nest.src = step.dst.data + (window - step.start) * dst_stride, step.src.data
     if available:
@@ -111,7 +113,9 @@ cdef void reduce_by_scans(const Pass* step) noexcept nogil:
                 axis.kernel - (windows - 1) * every, False,
             )
             if windows > 1:
-                scan_rows(step, &nest, head + skip, windows - 1, skip, pivot + axis.dilation, every, True)
+                scan_rows(
+                    step, &nest, head + skip, windows - 1, skip, pivot + axis.dilation, every, True
+                )
             head += windows * skip
 
 
@@ -146,7 +150,7 @@ cdef i64 climb_ladder(
     A window is then a few items of each level. This gives their offsets, and returns how many.
     """
     cdef i64[LADDER_RADIX] rungs
-    cdef i64 pitch = axis.dilation * cell_stride, length = 1, left = axis.kernel, taps = 0, i
+    cdef i64 pitch = axis.dilation * cell_stride, length = 1, left = axis.kernel, taps = 0, i, _i
     cdef int level, top = ladder_levels(axis.kernel)
     cdef Span span = Span(
         NULL, rows.data, 0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 1, 1, 0, rows.begin, rows.end
@@ -157,7 +161,10 @@ cdef i64 climb_ladder(
         and axis.kernel < MOST_DOUBLED_VECTORS * lanes
     ):
         # One pass in registers gives a level of whole vectors, and another of what is left over.
-        span.dst, span.dst_row, span.width, job.taps = levels, level_size, size // pitch, axis.kernel
+        span.dst = levels
+        span.dst_row = level_size
+        span.width = size // pitch
+        job.taps = axis.kernel
         row_kernels().doubling(&span, &job)
         for taps in range(axis.kernel // lanes):
             offsets[taps], left = levels - rows.data + (left - 1) * pitch, left - lanes
@@ -166,7 +173,7 @@ cdef i64 climb_ladder(
     job.taps, job.offsets = LADDER_RADIX, rungs
     for level in range(top):
         # A sum takes each tap exactly once; a maximum may take some twice, from the top level.
-        for i in range(left // length % LADDER_RADIX if job.op == SUM else 0):
+        for _i in range(left // length % LADDER_RADIX if job.op == SUM else 0):
             left -= length
             offsets[taps], taps = span.src - rows.data + left * pitch, taps + 1
         for i in range(LADDER_RADIX):

@@ -21,4 +21,6 @@ cdef i64 most_covers(const Axis* axis, PadMode mode, i64 cells) noexcept nogil
 cdef void find_covers(
     Coverage* coverage, const Axis* axis, PadMode mode, i64 start, i64 count, bint joins_phases
 ) noexcept nogil
-cdef void find_ragged_covers(Coverage* coverage, const Axis* axis, i64 start, i64 count) noexcept nogil
+cdef void find_ragged_covers(
+    Coverage* coverage, const Axis* axis, i64 start, i64 count
+) noexcept nogil

@@ -5,8 +5,11 @@ from .problem cimport CONSTANT, Range, reach_of, source_of
 
 
 cdef i64 most_covers(const Axis* axis, PadMode mode, i64 cells) noexcept nogil:
-    cdef i64 padding = max(reach_of(axis, axis.windows) - axis.before - axis.high, 0) + max(axis.before, 0)
-    return min(cells, 3 * axis.kernel) + (0 if mode == CONSTANT else min(padding, axis.kernel * axis.windows))
+    cdef i64 padding = (
+        max(reach_of(axis, axis.windows) - axis.before - axis.high, 0) + max(axis.before, 0)
+    )
+    padding = 0 if mode == CONSTANT else min(padding, axis.kernel * axis.windows)
+    return min(cells, 3 * axis.kernel) + padding
 
 
 cdef void add_cover(Coverage* coverage, Cover cover, i64 joinable_from) noexcept nogil:
@@ -16,7 +19,8 @@ cdef void add_cover(Coverage* coverage, Cover cover, i64 joinable_from) noexcept
     for place in range(max(joinable_from, coverage.length - 8), coverage.length):
         earlier = &coverage.covers[place]
         if (
-            earlier.cell + earlier.phases == cover.cell and earlier.tap + earlier.phases == cover.tap
+            earlier.cell + earlier.phases == cover.cell
+            and earlier.tap + earlier.phases == cover.tap
             and earlier.count == cover.count and earlier.taps == cover.taps
             and earlier.window == cover.window
         ):
@@ -35,14 +39,27 @@ cdef void cover_positions(
     position, and the j-th puts window q - j * window_step there, if there is such a window.
     """
     cdef i64 tap, origin, q, stop, family, first, last, length, cell, skip = coverage.window_step
-    for tap in range(min(axis.kernel, coverage.tap_step)):
-        origin, family = tap * axis.dilation - axis.before, ceil_div(axis.kernel - tap, coverage.tap_step)
+    cdef i64 turn, turns = min(axis.kernel, coverage.tap_step), first_tap = 0
+    # Under a very long stride, visit only the taps that land on these positions.
+    if axis.dilation == 1 and positions.stop - positions.start < turns:
+        turns, first_tap = positions.stop - positions.start, positions.start + axis.before
+    for turn in range(turns):
+        tap = (first_tap + turn) % coverage.tap_step if first_tap else turn
+        if tap >= axis.kernel:
+            continue
+        origin = tap * axis.dilation - axis.before
+        family = ceil_div(axis.kernel - tap, coverage.tap_step)
         q = max(ceil_div(positions.start - origin, axis.stride), 0)
-        stop = min(ceil_div(positions.stop - origin, axis.stride), axis.windows + (family - 1) * skip)
+        stop = min(
+            ceil_div(positions.stop - origin, axis.stride), axis.windows + (family - 1) * skip
+        )
         while q < stop:
             first = max(ceil_div(q - axis.windows + 1, skip), 0)
             last = min(floor_div(q, skip), family - 1)
-            length = min(stop, first * skip + axis.windows if first <= last else stop, (last + 1) * skip if last + 1 < family else stop) - q
+            # The taps stay the same until the first of them leaves, or another joins.
+            length = min(stop, first * skip + axis.windows if first <= last else stop) - q
+            if last + 1 < family:
+                length = min(length, (last + 1) * skip - q)
             cell = origin + q * axis.stride
             if mode != CONSTANT and first <= last:
                 cell, length = source_of(axis, mode, cell), 1
@@ -61,7 +78,8 @@ cdef void cover_positions(
 
 cdef void start_coverage(Coverage* coverage, const Axis* axis, i64 start, i64 count) noexcept nogil:
     cdef i64 common = gcd(axis.stride, axis.dilation)
-    coverage.tap_step, coverage.window_step = floor_div(axis.stride, common), floor_div(axis.dilation, common)
+    coverage.tap_step = floor_div(axis.stride, common)
+    coverage.window_step = floor_div(axis.dilation, common)
     coverage.start, coverage.count, coverage.uncovered, coverage.length = start, count, count, 0
 
 
@@ -71,16 +89,20 @@ cdef void find_covers(
     """List the covers of `count` cells. With a pad mode, a cell can be in several."""
     start_coverage(coverage, axis, start, count)
     cover_positions(
-        coverage, axis, CONSTANT, Range(max(start, axis.low), min(start + count, axis.high)), joins_phases
+        coverage, axis, CONSTANT, Range(max(start, axis.low), min(start + count, axis.high)),
+        joins_phases
     )
     if mode != CONSTANT:
         cover_positions(coverage, axis, mode, Range(-axis.before, axis.low), False)
         cover_positions(
-            coverage, axis, mode, Range(axis.high, reach_of(axis, axis.windows) - axis.before), False
+            coverage, axis, mode, Range(axis.high, reach_of(axis, axis.windows) - axis.before),
+            False
         )
 
 
-cdef void find_ragged_covers(Coverage* coverage, const Axis* axis, i64 start, i64 count) noexcept nogil:
+cdef void find_ragged_covers(
+    Coverage* coverage, const Axis* axis, i64 start, i64 count
+) noexcept nogil:
     """List one cover per phase, as if windows went on for ever. The caller masks the others."""
     cdef i64 tap, origin, q, length
     cdef i64 low = max(start, axis.low), high = min(start + count, axis.high)

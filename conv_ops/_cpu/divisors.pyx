@@ -51,7 +51,8 @@ cdef void sweep_and_divide(
     cdef bint along_lanes = channels == problem.channels and (
         channels == 1 or src.strides[last] == channels * src_size
     ) and varies(
-        &problem.axes[last - SPATIAL], problem.divisor_rule, windows.start[last], windows.count[last]
+        &problem.axes[last - SPATIAL], problem.divisor_rule, windows.start[last],
+        windows.count[last]
     )
     tables.rows[0] = problem.divisor if problem.divisor_rule == FIXED else 1
     for dim in range(last, -1, -1):
@@ -71,7 +72,9 @@ cdef void sweep_and_divide(
     start_nest(&nest, dst, src)
     for dim in range(last + 1):
         if not (along_lanes and (dim == last or dim == CHANNEL)):
-            add_loop(&nest, windows.count[dim], dst.strides[dim], src.strides[dim], table_strides[dim])
+            add_loop(
+                &nest, windows.count[dim], dst.strides[dim], src.strides[dim], table_strides[dim]
+            )
     if not along_lanes:
         sweep_nest(&nest, &job)
         return

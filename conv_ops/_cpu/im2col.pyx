@@ -11,8 +11,8 @@ from .reducers cimport fill_items
 from .shifted cimport shift_planes, taps_are_shifts
 from .staging cimport Staged, Staging, Stencil, plan_staging, stage
 from .tiling cimport (
-    CHANNEL, SPATIAL, Block, Tiling, View, array_view, columns_view, kernel_of, order_of, start_tiling, tile_at,
-    view_at, whole,
+    CHANNEL, SPATIAL, Block, Tiling, View, array_view, columns_view, kernel_of, order_of,
+    start_tiling, tile_at, view_at, whole,
 )
 
 cdef enum:
@@ -45,7 +45,8 @@ cdef void copy_windows(
 
 
 cdef void copy_in_place(
-    const Plan* plan, const Stencil* padding, Block* windows, Stencil stencil, Block* taps, int number
+    const Plan* plan, const Stencil* padding, Block* windows, Stencil stencil, Block* taps,
+    int number
 ) noexcept nogil:
     """Split axis `number` into runs of windows with the same taps on data, and copy each."""
     cdef const Problem* problem = plan.staging.problem
@@ -63,12 +64,14 @@ cdef void copy_in_place(
     while windows.start[dim] < stop:
         segment = segment_at(axis, windows.start[dim], stop)
         first = segment.first + axis.before - windows.start[dim] * axis.stride
-        first, windows.count[dim] = floor_div(first, axis.dilation) if segment.taps else 0, segment.windows
+        first = floor_div(first, axis.dilation) if segment.taps else 0
+        windows.count[dim] = segment.windows
         if first:
             taps.start[number], taps.count[number] = 0, first
             copy_windows(plan, windows, padding, taps)
         if first + segment.taps < axis.kernel:
-            taps.start[number], taps.count[number] = first + segment.taps, axis.kernel - first - segment.taps
+            taps.start[number] = first + segment.taps
+            taps.count[number] = axis.kernel - first - segment.taps
             copy_windows(plan, windows, padding, taps)
         taps.start[number], taps.count[number] = first, segment.taps
         stencil.windows.data = origin + segment.first * stride
@@ -129,7 +132,9 @@ cdef Status im2col(const Problem* problem, Operands* operands) noexcept nogil:
     plan.staging.itemsize, plan.staging.fill = problem.itemsize, problem.pad_value
     start_tiling(&plan.tiling, order_of(problem.layout, 4, problem.rank), windows.count)
     # Staging transposes each cell once, where the copy would do so once per tap.
-    plan.stages = wanted != stored and cost > 2.0 * (plan.staging.image.end - plan.staging.image.begin)
+    plan.stages = (
+        wanted != stored and cost > 2.0 * (plan.staging.image.end - plan.staging.image.begin)
+    )
     if wanted != stored and stored == c"c":
         plan.tiling.least[CHANNEL] = 64 // problem.itemsize
     plan.padded = False
@@ -139,9 +144,9 @@ cdef Status im2col(const Problem* problem, Operands* operands) noexcept nogil:
         wanted == stored == c"c" and problem.pad_mode == CONSTANT
         and problem.channels * problem.itemsize >= LEAST_UNSTAGED_CELL_BYTES
     )
+    cdef const char* groups = b"ocn" if wanted == c"n" else b"noc" if wanted == c"c" else b"nco"
     plan_staging(
-        &plan.staging, &plan.tiling,
-        order_of(b"ocn" if wanted == c"n" else b"noc" if wanted == c"c" else b"nco", 3, problem.rank),
+        &plan.staging, &plan.tiling, order_of(groups, 3, problem.rank),
         TILE_BYTES if plan.stages else 4 * TILE_BYTES, cost,
     )
     reserve(&scratch, sizeof(Staged))

@@ -103,7 +103,9 @@ cdef class CompiledKernel:
 
     def __init__(self, request):
         self.request, self.problem = request, problem_of(request)
-        self.driver = pool_with_indices if request.indices else <Driver><size_t>DRIVERS[request.operation]
+        self.driver = (
+            pool_with_indices if request.indices else <Driver><size_t>DRIVERS[request.operation]
+        )
         self.inputs, self.has_indices = len(request.inputs), request.indices
         size = sum([operand.nbytes for operand in request.inputs + request.outputs])
         self.holds_gil = size < LEAST_BYTES_WITHOUT_GIL

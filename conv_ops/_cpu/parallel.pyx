@@ -40,7 +40,9 @@ cdef extern from * nogil:
     void* current_listener
     int omp_get_max_threads()
     int omp_get_num_procs()
-    int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
+    int pthread_atfork(
+        void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil
+    )
     i64 atomic_add(i64* counter, i64 amount)
     i64 atomic_read(i64* cell)
     char* atomic_swap(char** cell, char* value)

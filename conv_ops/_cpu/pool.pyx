@@ -8,12 +8,13 @@ from .axis_passes cimport TAPS_PER_SWEEP
 from .items cimport F64, ceil_div, clamp, i64, is_real, size_of
 from .jobs cimport ABSOLUTE, MAX, POWER, SQUARE
 from .parallel cimport DONE, NO_MEMORY
+from .pass_plan cimport Reduction, longest_chain
 from .problem cimport (
     FIXED, MOST_AXES, REDUCE_LP, REDUCE_MAX, REDUCE_MEAN, REDUCE_MIN, VALID, Axis, as_planes,
     data_taps, is_padded, most_taps,
 )
 from .reducers cimport as_stored, extreme_sweep, largest_sum, sum_sweep, sum_work
-from .separable cimport Reduction, longest_chain, reduce_separably
+from .separable cimport reduce_separably
 from .square cimport reduce_in_strips, suits_strips
 from .walk cimport walk_everything
 
@@ -163,7 +164,9 @@ cdef Status pool_in_parts(
     if total.divisor_rule != FIXED:
         total.divisor_rule, total.divisor = FIXED, size
     second.reading = how.job
-    into_parts.result = <char*>malloc(problem.batch * count * problem.channels * size_of(how.job.work))
+    into_parts.result = <char*>malloc(
+        problem.batch * count * problem.channels * size_of(how.job.work)
+    )
     if into_parts.result == NULL:
         return NO_MEMORY
     from_parts.first = into_parts.result

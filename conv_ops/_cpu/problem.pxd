@@ -173,5 +173,7 @@ cdef inline Problem as_planes(const Problem* problem) noexcept nogil:
     """The same pool with its channels last: channels-first planes are a batch of one channel."""
     cdef Problem planes = problem[0]
     if not problem.channels_last:
-        planes.batch, planes.channels, planes.channels_last = problem.batch * problem.channels, 1, True
+        planes.batch = problem.batch * problem.channels
+        planes.channels = 1
+        planes.channels_last = True
     return planes

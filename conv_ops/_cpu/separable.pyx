@@ -7,87 +7,24 @@ smaller result. The problem's channels are last.
 from libc.string cimport memcmp
 
 from .axis_passes cimport (
-    MOST_LADDER_TAPS, TAPS_PER_SWEEP, Pass, Segment, climb_ladder, ladder_levels, reduce_by_runs,
-    reduce_by_scans, reduce_by_segments, segment_at,
+    MOST_LADDER_TAPS, TAPS_PER_SWEEP, Pass, Segment, climb_ladder, reduce_by_runs, reduce_by_scans,
+    reduce_by_segments, segment_at,
 )
-from .divisors cimport Divisors, factors_size, sweep_and_divide
-from .isa cimport row_kernels
-from .items cimport ceil_div, size_of
-from .jobs cimport COUNT, KEEP, POWER, QUOTIENT, SLACK, Lookahead
+from .divisors cimport sweep_and_divide
+from .items cimport i64, size_of
+from .jobs cimport COUNT, QUOTIENT, Lookahead, Sweep
 from .nest cimport Nest, nest_over, sweep_nest
-from .parallel cimport Workload, reserve, run_tasks
-from .problem cimport Axis, Range, cells_under, is_padded, most_taps, reach_of, span_of
+from .parallel cimport Workload, run_tasks
+from .pass_plan cimport (
+    ACROSS_CHANNELS, LADDER_BYTES, PADDED_ROWS, RUNS, Plan, State, picks_cells, plan_passes, scans,
+)
+from .problem cimport Axis, Range, cells_under, most_taps, reach_of
 from .reducers cimport ZERO_OFFSET, as_stored, fill_items
 from .tiling cimport (
-    CHANNEL, MOST_DIMS, SPATIAL, Block, Tiling, View, array_view, dense_view, fit_shared_tiles,
-    fit_tiles, image_order, offset_of, start_tiling, tile_at, view_at, volume, whole,
+    CHANNEL, SPATIAL, Block, Tiling, View, dense_view, fit_tiles, offset_of, start_tiling, tile_at,
+    view_at, volume,
 )
 from .walk cimport UNSAFE_NORMS, walk_block
-
-cdef enum:
-    TILE_BYTES = 24 * 1024
-    SCAN_TILE_BYTES = 192 * 1024
-    LADDER_BYTES = 8 * 1024
-
-# How the last axis is reduced.
-cdef enum Ending:
-    # As the others are, with channels in the lanes.
-    ACROSS_CHANNELS
-    # From rows padded with the identity, with consecutive windows in the lanes.
-    PADDED_ROWS
-    RUNS
-
-cdef struct Plan:
-    const Problem* problem
-    const Reduction* how
-    const Operands* operands
-    View image, result
-    # The same tiles twice: in memory order, and in the order in which to work through them.
-    Tiling tiling, visits
-    Ending ending
-    int levels
-    i64 lines_per_vector
-    # Whether the pass before the last copies even a kernel of one cell.
-    bint stages
-    # Sizes, then offsets in the scratch.
-    i64 buffer_size, level_size, scratch_size
-    i64[2] buffers
-    i64 padded, sums, ladder, run_table, row_divisors, lane_divisors
-
-# What a thread keeps between tiles.
-cdef struct State:
-    Divisors divisors
-    Lookahead lookahead
-    i64[3] padding
-    i64[2] run_windows
-
-
-cdef inline bint scans(const Axis* axis) noexcept nogil:
-    return not axis.adaptive and axis.windows >= 4 and most_taps(axis) >= 4 * axis.stride + 6
-
-
-cdef Ending ending_for(const Problem* problem) noexcept nogil:
-    cdef const Axis* axis = &problem.axes[problem.rank - 1]
-    cdef bint compact = not axis.adaptive and reach_of(axis, axis.windows) <= 3 * axis.size + 64
-    if problem.channels > 1:
-        return PADDED_ROWS if compact and axis.stride == 1 and problem.channels < 16 else ACROSS_CHANNELS
-    if not compact or (axis.windows < 4 and axis.kernel > 4):
-        return RUNS
-    return RUNS if axis.stride > 4 and 8 <= axis.kernel < 8 * axis.stride else PADDED_ROWS
-
-
-cdef i64 longest_chain(const Problem* problem) noexcept nogil:
-    """Bound the additions in a row that any result goes through."""
-    cdef i64 longest = 0, taps
-    cdef int axis
-    for axis in range(problem.rank):
-        taps = most_taps(&problem.axes[axis])
-        if axis == problem.rank - 1 and problem.channels == 1:
-            taps //= 1024
-        elif not scans(&problem.axes[axis]):
-            taps //= TAPS_PER_SWEEP
-        longest = max(longest, taps)
-    return longest
 
 
 cdef void finish(
@@ -161,7 +98,9 @@ cdef void end_across_channels(
     cdef Segment segment
     for tap in range(most_taps(step.axis)):
         for other in range(earlier_taps):
-            offsets[tap * earlier_taps + other] = tap * step.axis.dilation * cell_stride + earlier[other]
+            offsets[tap * earlier_taps + other] = (
+                tap * step.axis.dilation * cell_stride + earlier[other]
+            )
     job.offsets = offsets
     while part.start[step.dim] < stop:
         segment = segment_at(step.axis, part.start[step.dim], stop)
@@ -173,7 +112,8 @@ cdef void end_across_channels(
 
 
 cdef void end_with_both_axes(
-    const Plan* plan, State* state, const Pass* step, const Block* tile, i64 first_column, char* sums
+    const Plan* plan, State* state, const Pass* step, const Block* tile, i64 first_column,
+    char* sums
 ) noexcept nogil:
     """Reduce the last two axes in one sweep. `step` is for the first of them."""
     cdef i64[TAPS_PER_SWEEP] offsets
@@ -190,25 +130,19 @@ cdef void end_with_both_axes(
         segment = segment_at(step.axis, part.start[step.dim], stop)
         part.count[step.dim] = segment.windows
         columns.src.data = step.src.data + (segment.first - step.origin) * row_stride
-        columns.src.strides[step.dim] = row_stride * (step.axis.stride if segment.windows > 1 else 1)
+        columns.src.strides[step.dim] = (
+            row_stride * (step.axis.stride if segment.windows > 1 else 1)
+        )
         end_across_channels(plan, state, &columns, part, columns.src, offsets, segment.taps, sums)
         part.start[step.dim] += segment.windows
 
 
-cdef bint joins_last_axes(const Plan* plan) noexcept nogil:
-    """Whether windows overlap too little for a pass per axis to save loads."""
-    cdef const Axis* rows = &plan.problem.axes[plan.problem.rank - 2]
-    cdef const Axis* columns = rows + 1
-    cdef double taps = <double>most_taps(rows) * most_taps(columns)
-    return (
-        plan.ending == ACROSS_CHANNELS and plan.problem.channels * size_of(plan.problem.kind) >= 32
-        and 0 < taps <= TAPS_PER_SWEEP and plan.how.reading.transform != POWER
-        and (columns.adaptive or most_taps(columns) <= columns.stride + 1)
+cdef View buffer_view(
+    const Plan* plan, char* scratch, i64 offset, const i64* counts
+) noexcept nogil:
+    cdef View view = dense_view(
+        scratch + offset, &plan.tiling.order, counts, size_of(plan.how.job.work)
     )
-
-
-cdef View buffer_view(const Plan* plan, char* scratch, i64 offset, const i64* counts) noexcept nogil:
-    cdef View view = dense_view(scratch + offset, &plan.tiling.order, counts, size_of(plan.how.job.work))
     view.begin, view.end = scratch, scratch + plan.scratch_size
     return view
 
@@ -283,9 +217,11 @@ cdef void reduce_tile(
             return
         if dim == last and plan.ending == ACROSS_CHANNELS and not scans(step.axis):
             if most_taps(step.axis) <= TAPS_PER_SWEEP:
-                end_across_channels(plan, <State*>scratch, &step, tile[0], step.src, ZERO_OFFSET, 1, sums)
+                end_across_channels(
+                    plan, <State*>scratch, &step, tile[0], step.src, ZERO_OFFSET, 1, sums
+                )
                 return
-        if dim == last - 1 and joins_last_axes(plan):
+        if dim == last - 1 and plan.joins_last_axes:
             end_with_both_axes(plan, <State*>scratch, &step, tile, cells.start[last], sums)
             return
         if dim == last - 1 and plan.stages:
@@ -297,11 +233,6 @@ cdef void reduce_tile(
             step.dst, turn = buffer_view(plan, scratch, plan.buffers[turn], cells.count), 1 - turn
         reduce_axis(plan, scratch, &step)
     finish(plan, <State*>scratch, step.job, tile, &step.src, sums)
-
-
-cdef inline bint picks_cells(const Axis* axis) noexcept nogil:
-    """Whether each window is one cell, so that a view can stand in for a pass."""
-    return axis.kernel == 1 and not axis.adaptive and not is_padded(axis)
 
 
 cdef void average_numbers(const Plan* plan, char* scratch, const Block* tile) noexcept nogil:
@@ -333,95 +264,13 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
         walk_block(plan.problem, plan.operands, &tile, UNSAFE_NORMS)
 
 
-cdef double choose_tiles(Plan* plan) noexcept nogil:
-    """Cut the windows so that what the first pass leaves fits the cache, and return the cost."""
-    cdef const Problem* problem = plan.problem
-    cdef Tiling* tiling = &plan.tiling
-    cdef Block windows = whole(problem, True)
-    cdef int dim, last = SPATIAL + problem.rank - 1
-    cdef double budget = TILE_BYTES * (4 if joins_last_axes(plan) else 1)
-    cdef double cost = (plan.image.end - plan.image.begin) + (plan.result.end - plan.result.begin)
-    cdef bint shrunk = False
-    cdef const Axis* axis
-    start_tiling(tiling, image_order(problem), windows.count)
-    tiling.least[CHANNEL] = 64
-    for dim in range(SPATIAL, last + 1):
-        axis = &problem.axes[dim - SPATIAL]
-        cost *= 1 + min(most_taps(axis) / <double>axis.stride - 1, 8.0) / 8 * (axis.kernel > axis.stride)
-        if scans(axis) and (dim < last or plan.ending == ACROSS_CHANNELS):
-            budget, tiling.least[dim] = SCAN_TILE_BYTES, ceil_div(span_of(axis), axis.stride)
-        if shrunk or (dim == last and plan.stages):
-            tiling.scale[dim] = ceil_div(axis.size, axis.windows) if axis.adaptive else axis.stride
-            tiling.halo[dim] = 0 if axis.adaptive else min(span_of(axis), axis.size) - axis.stride
-            if tiling.halo[dim] > 0:
-                tiling.least[dim] = max(tiling.least[dim], 4 * (tiling.halo[dim] // axis.stride))
-        shrunk |= not picks_cells(axis)
-    if plan.how.reading.transform == POWER:
-        cost *= 20
-    fit_shared_tiles(tiling, budget / size_of(plan.how.job.work), cost)
-    plan.visits = tiling[0]
-    # A scan reads again the rows that the tile before it read, so go down while they are cached.
-    if scans(&problem.axes[0]):
-        for dim in range(1, last):
-            plan.visits.order.at[dim] = tiling.order.at[dim + 1]
-        plan.visits.order.at[last] = SPATIAL
-    return cost
-
-
-cdef void lay_out_scratch(Plan* plan) noexcept nogil:
-    cdef const Problem* problem = plan.problem
-    cdef const i64* step = plan.tiling.step
-    cdef int dim, last = SPATIAL + problem.rank - 1
-    cdef i64 size = size_of(plan.how.job.work), total = 0, row
-    cdef i64[MOST_DIMS] extent
-    cdef const Axis* axis
-    cdef bint shrunk = False
-    for dim in range(last + 1):
-        extent[dim] = step[dim]
-        if dim >= SPATIAL:
-            axis = &problem.axes[dim - SPATIAL]
-            if dim == last and plan.stages:
-                extent[dim] = reach_of(axis, step[dim])
-            elif shrunk:
-                row = step[dim] * most_taps(axis) if axis.adaptive else reach_of(axis, step[dim])
-                extent[dim] = max(min(row, axis.size), step[dim])
-            shrunk |= not picks_cells(axis)
-    plan.buffer_size = volume(extent, last + 1) * size
-    row = extent[last] * extent[CHANNEL] * size
-    plan.level_size = (min(max(row, <i64>LADDER_BYTES), plan.buffer_size) + 63) & ~63
-    reserve(&total, sizeof(State))
-    plan.buffers[0] = reserve(&total, plan.buffer_size)
-    plan.buffers[1] = reserve(&total, plan.buffer_size)
-    plan.padded = reserve(&total, plan.buffer_size * plan.stages)
-    plan.ladder = reserve(&total, plan.level_size * (plan.levels + 1))
-    plan.sums = reserve(&total, 2 * plan.buffer_size * plan.how.divides_by_count)
-    plan.run_table = reserve(&total, 16 * step[last] * (plan.ending == RUNS))
-    plan.row_divisors = reserve(&total, 8 * volume(step + SPATIAL, problem.rank) * plan.how.divides)
-    plan.lane_divisors = reserve(&total, factors_size(step[last] * step[CHANNEL]))
-    reserve(&total, SLACK)
-    plan.scratch_size = total
-
-
 cdef Status reduce_separably(
     const Problem* problem, const Reduction* how, Operands* operands
 ) noexcept nogil:
     """The problem has at least two axes, so that there is a pass to pad the last one."""
-    cdef const Axis* last = &problem.axes[problem.rank - 1]
     cdef Plan plan
-    plan.problem, plan.how, plan.operands = problem, how, operands
-    plan.image = array_view(problem, operands.first, False, size_of(problem.kind))
-    plan.result = array_view(problem, operands.result, True, size_of(problem.result_kind))
-    plan.ending = ending_for(problem)
-    plan.levels = ladder_levels(last.kernel) if plan.ending == PADDED_ROWS else 0
-    plan.stages = plan.ending == PADDED_ROWS and (
-        is_padded(last) or plan.levels or how.reading.src_kind != how.job.work
-        or how.reading.transform != KEEP or how.reading.zero_nans
-    )
-    cdef double cost = choose_tiles(&plan)
-    lay_out_scratch(&plan)
-    cdef double vectors = <double>(plan.result.end - plan.result.begin) / size_of(problem.result_kind) * size_of(how.job.work) / row_kernels().vector_bytes
-    plan.lines_per_vector = <i64>min((plan.image.end - plan.image.begin) / 64 / vectors + 0.5, 9.0)
+    plan_passes(&plan, problem, how, operands)
     return run_tasks(Workload(
-        pool_tile, &plan, plan.tiling.tiles, plan.scratch_size, sizeof(State), cost,
+        pool_tile, &plan, plan.tiling.tiles, plan.scratch_size, sizeof(State), plan.cost,
         problem.interruptible,
     ))

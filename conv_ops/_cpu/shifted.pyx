@@ -10,8 +10,8 @@ from .nest cimport Loop, Nest, arrange_around, nest_over, run_nest
 from .parallel cimport Workload, reserve, run_tasks
 from .problem cimport CONSTANT, MOST_AXES, Axis, is_padded
 from .tiling cimport (
-    SPATIAL, Block, Tiling, View, advance, array_view, columns_view, fit_shared_tiles, kernel_of, order_of,
-    start_tiling, tile_at, view_at, volume, whole,
+    SPATIAL, Block, Tiling, View, advance, array_view, columns_view, fit_shared_tiles, kernel_of,
+    order_of, start_tiling, tile_at, view_at, volume, whole,
 )
 
 cdef enum:
@@ -121,7 +121,10 @@ cdef void shift_tile(const void* shared, char* scratch, i64 index) noexcept nogi
         list_taps(plan, state, <uint64_t*>job.masks)
     if plan.problem.pad_value != NULL:
         memcpy(&job.fill, plan.problem.pad_value, job.itemsize)
-    nest_over(&nest, &image if plan.folds else &columns, &columns if plan.folds else &image, tile.count, SPATIAL, -1)
+    nest_over(
+        &nest, &image if plan.folds else &columns, &columns if plan.folds else &image, tile.count,
+        SPATIAL, -1
+    )
     arrange_around(&nest, Loop(plan.cells, 1, 1, 0))
     run_nest(&nest, row_kernels().shifts, &job)
 
@@ -132,14 +135,21 @@ cdef Status shift_planes(const Problem* problem, Operands* operands, bint folds)
     cdef i64 scratch = 0
     cdef Plan plan
     plan.problem, plan.folds = problem, folds
-    plan.image = array_view(problem, operands.result if folds else <char*>operands.first, False, problem.itemsize)
-    plan.columns = columns_view(problem, <char*>operands.first if folds else operands.result, plan.tap_strides)
-    plan.cells, plan.taps = volume(&cells.count[SPATIAL], problem.rank), volume(taps.count, problem.rank)
+    plan.image = array_view(
+        problem, operands.result if folds else <char*>operands.first, False, problem.itemsize
+    )
+    plan.columns = columns_view(
+        problem, <char*>operands.first if folds else operands.result, plan.tap_strides
+    )
+    plan.cells = volume(&cells.count[SPATIAL], problem.rank)
+    plan.taps = volume(taps.count, problem.rank)
     plan.lanes = row_kernels().vector_bytes // problem.itemsize
     plan.vectors = ceil_div(plan.cells, plan.lanes)
     cdef double cost = plan.columns.end - plan.columns.begin
     start_tiling(&plan.tiling, order_of(problem.layout, 4, 0), cells.count)
-    fit_shared_tiles(&plan.tiling, <double>TILE_BYTES / (plan.taps * plan.cells * problem.itemsize), cost)
+    fit_shared_tiles(
+        &plan.tiling, <double>TILE_BYTES / (plan.taps * plan.cells * problem.itemsize), cost
+    )
     reserve(&scratch, sizeof(State))
     plan.masks = reserve(&scratch, 8 * plan.taps * plan.vectors)
     return run_tasks(Workload(

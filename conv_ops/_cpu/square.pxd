@@ -1,6 +1,6 @@
 from .parallel cimport Status
+from .pass_plan cimport Reduction
 from .problem cimport Operands, Problem
-from .separable cimport Reduction
 
 
 cdef bint suits_strips(const Problem* problem, const Reduction* how) noexcept nogil

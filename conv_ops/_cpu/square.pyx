@@ -39,7 +39,8 @@ cdef struct State:
 cdef bint suits_strips(const Problem* problem, const Reduction* how) noexcept nogil:
     cdef const Axis* rows = &problem.axes[0]
     cdef const Axis* columns = &problem.axes[1]
-    cdef i64 kernel = rows.kernel, stride = rows.stride, cell = problem.channels * size_of(how.job.work)
+    cdef i64 kernel = rows.kernel, stride = rows.stride
+    cdef i64 cell = problem.channels * size_of(how.job.work)
     return (
         problem.rank == 2 and not rows.adaptive and not columns.adaptive
         and columns.kernel == kernel and columns.stride == stride
@@ -47,7 +48,8 @@ cdef bint suits_strips(const Problem* problem, const Reduction* how) noexcept no
         and (2 <= kernel <= 7 and kernel != 6 if stride <= 2 else kernel == stride <= 4)
         and columns.windows * stride >= kernel - stride
         and (problem.channels == 1 or (stride == 1 and cell <= 64))
-        and 0 <= columns.before <= kernel and reach_of(columns, columns.windows) <= columns.size + 2 * kernel
+        and 0 <= columns.before <= kernel
+        and reach_of(columns, columns.windows) <= columns.size + 2 * kernel
         and (how.job.op == MAX or how.job.op == SUM) and how.job.work != I64
         and how.reading.transform == KEEP and not how.reading.zero_nans
         and (how.reading.src_kind == how.job.work or kernel > stride)
@@ -98,23 +100,32 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     writing.dst_kind = as_stored(plan.problem.result_kind, writing.work)
     if writing.dst_kind != writing.work:
         dst = scratch_view(plan, scratch + plan.sums, tile.count)
-    job.op, job.work, job.identity, job.flip = writing.op, writing.work, writing.identity, writing.flip
+    job.op = writing.op
+    job.work = writing.work
+    job.identity = writing.identity
+    job.flip = writing.flip
     job.kernel, job.stride, job.dilation = axes[0].kernel, axes[0].stride, channels
     job.first_row = tile.start[ROWS] * job.stride - axes[0].before - cells.start[ROWS]
-    job.first_column = (tile.start[COLUMNS] * job.stride - axes[1].before - cells.start[COLUMNS]) * channels
+    job.first_column = (
+        (tile.start[COLUMNS] * job.stride - axes[1].before - cells.start[COLUMNS]) * channels
+    )
     job.rows, job.columns = cells.count[ROWS], cells.count[COLUMNS] * channels
     job.row_divisors = NULL
     job.saw_nan = False
     if plan.how.divides:
-        state.rows.items, state.lanes.items = scratch + plan.row_divisors, scratch + plan.lane_divisors
+        state.rows.items = scratch + plan.row_divisors
+        state.lanes.items = scratch + plan.lane_divisors
         job.row_divisors = factors_for(
             &state.rows, &axes[0], rule, job.work, tile.start[ROWS], tile.count[ROWS], 1
         )
         job.lane_divisors = factors_for(
-            &state.lanes, &axes[1], rule, job.work, tile.start[COLUMNS], tile.count[COLUMNS], channels
+            &state.lanes, &axes[1], rule, job.work, tile.start[COLUMNS], tile.count[COLUMNS],
+            channels
         )
         job.divisor = plan.problem.divisor if rule == FIXED else 1
-    dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
+    # The next tile lies along the innermost dimension that is cut.
+    dim = ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
+    dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else dim
     job.dst_ahead = tile.count[dim] * dst.strides[dim]
     job.src_ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
     cdef Span span = Span(
@@ -151,7 +162,9 @@ cdef Status reduce_in_strips(
     plan.tiling.least[ROWS] = 3 * plan.tiling.halo[ROWS] // stride
     plan.tiling.least[COLUMNS] = 16 * 1024 // (size * problem.channels)
     # A converted tile passes through the scratch, where it should stay in the first cache.
-    fit_shared_tiles(&plan.tiling, TILE_BYTES // size // (1 if size_of(problem.kind) == size else 3), cost)
+    fit_shared_tiles(
+        &plan.tiling, TILE_BYTES // size // (1 if size_of(problem.kind) == size else 3), cost
+    )
     for dim in range(DIMS):
         extent[dim] = plan.tiling.step[dim] * plan.tiling.scale[dim] + plan.tiling.halo[dim]
     reserve(&scratch, sizeof(State) + MARGIN)

@@ -22,25 +22,30 @@ cdef void plan_staging(
     cdef const Problem* problem = staging.problem
     cdef View* windows = &staging.stencil.windows
     cdef i64[MOST_DIMS + 1] extent
+    cdef double most
     cdef const Axis* axis
     cdef int number, dim
     for number in range(problem.rank):
         axis = &problem.axes[number]
         dim = SPATIAL + number
-        staging.by_tap[number] = (
-            reach_of(axis, axis.windows) > (2.0 if number == problem.rank - 1 else 1.0) * axis.kernel * axis.windows
-        )
+        # Whole rows copy faster than spaced cells, so the last axis may carry some waste.
+        most = (2.0 if number == problem.rank - 1 else 1.0) * axis.kernel * axis.windows
+        staging.by_tap[number] = reach_of(axis, axis.windows) > most
         if staging.by_tap[number]:
             tiling.scale[dim] = axis.kernel
         else:
             tiling.scale[dim], tiling.halo[dim] = axis.stride, span_of(axis) - axis.stride
-            tiling.least[dim] = max(tiling.least[dim], tiling.halo[dim] // axis.stride // axis.kernel)
+            tiling.least[dim] = max(
+                tiling.least[dim], tiling.halo[dim] // axis.stride // axis.kernel
+            )
     fit_shared_tiles(tiling, budget / staging.itemsize, cost)
     extent[BATCH], extent[CHANNEL] = tiling.step[BATCH], tiling.step[CHANNEL]
     for number in range(problem.rank):
         axis = &problem.axes[number]
         dim = SPATIAL + number
-        extent[dim] = tiling.step[dim] * axis.kernel if staging.by_tap[number] else reach_of(axis, tiling.step[dim])
+        extent[dim] = reach_of(axis, tiling.step[dim])
+        if staging.by_tap[number]:
+            extent[dim] = tiling.step[dim] * axis.kernel
     extent[SPATIAL + problem.rank] = staging.itemsize
     staging.size = volume(extent, SPATIAL + problem.rank + 1) + SLACK
     windows[0] = dense_view(NULL, &buffer_order, extent, staging.itemsize)
@@ -56,7 +61,9 @@ cdef struct Piece:
     i64 count, cell, step
 
 
-cdef Piece piece_at(const Problem* problem, const Axis* axis, i64 position, i64 step, i64 left) noexcept nogil:
+cdef Piece piece_at(
+    const Problem* problem, const Axis* axis, i64 position, i64 step, i64 left
+) noexcept nogil:
     """Of `left` positions, return the first few that read evenly spaced cells; -1 is none."""
     cdef Piece piece = Piece(left, -1, 0)
     if axis.low <= position < axis.high:
@@ -82,7 +89,8 @@ cdef void copy_axes(
     cdef bint by_tap = staging.by_tap[number]
     cdef i64 length = windows.count[dim] if by_tap else reach_of(axis, windows.count[dim])
     cdef i64 step = axis.stride if by_tap else 1, tap, done, first
-    cdef i64 dst_stride = staging.stencil.windows.strides[dim], src_stride = staging.image.strides[dim]
+    cdef i64 dst_stride = staging.stencil.windows.strides[dim]
+    cdef i64 src_stride = staging.image.strides[dim]
     cdef Piece piece
     cdef Nest nest
     for tap in range(axis.kernel if by_tap else 1):
@@ -121,7 +129,8 @@ cdef Stencil stage(
     for number in range(problem.rank):
         axis = &problem.axes[number]
         dim = SPATIAL + number
-        start, reach = windows.start[dim] * axis.stride - axis.before, reach_of(axis, windows.count[dim])
+        start = windows.start[dim] * axis.stride - axis.before
+        reach = reach_of(axis, windows.count[dim])
         now.padding[number][0] = clamp(axis.low - start, 0, reach)
         now.padding[number][1] = clamp(axis.high - start, 0, reach)
         now.padding[number][2] = reach
@@ -134,7 +143,9 @@ cdef Stencil stage(
     start_nest(&nest, &stencil.windows, &staging.image)
     nest.src += offset_of(&staging.image, windows.start, SPATIAL)
     for dim in range(SPATIAL):
-        add_loop(&nest, windows.count[dim], stencil.windows.strides[dim], staging.image.strides[dim], 0)
+        add_loop(
+            &nest, windows.count[dim], stencil.windows.strides[dim], staging.image.strides[dim], 0
+        )
     copy_axes(staging, windows, &nest, 0)
     return stencil
 

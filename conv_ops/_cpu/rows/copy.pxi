@@ -158,7 +158,9 @@ cdef inline void interleave_ways(const Span* shared_span, int ways, Bits like) n
                 d = a.load(src + 3 * pitch) if ways > 3 else c
                 for part in range(ways):
                     if left > 0:
-                        a.interleaved(ways, part, a, b, c, d).store_first(<char*>dst, min(left, lanes))
+                        a.interleaved(ways, part, a, b, c, d).store_first(
+                            <char*>dst, min(left, lanes)
+                        )
                     dst, left = dst + lanes, left - lanes
                 src += VECTOR_BYTES
             for lane in range(left):

@@ -9,7 +9,7 @@ from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Memory, Real, Vec
 cdef inline Vec[Real] extended(
     int op, Vec[Real] newer, Vec[Real] older, void* previous, int distance, Real flip
 ) noexcept nogil:
-    """Join `newer` to `older` as it was `distance` items ago. `previous` remembers its last vector."""
+    """Join `newer` to `older` as it was `distance` items ago. `previous` keeps its last value."""
     cdef Vec[Real] delayed = older.delayed(older.load(previous), distance)
     older.store(previous)
     return combine(op, delayed, newer, flip)

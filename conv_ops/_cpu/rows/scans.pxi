@@ -19,7 +19,9 @@ cdef inline void scan_row(
     cdef Vec[Work] v
     cdef int op = job.op if style.op == ANY else style.op
     cdef i64 ahead = ROWS_AHEAD * span.src_row, count
-    cdef i64 pitch = v.lanes() * (size_of(job.src_kind) * span.src_step if style.step == ANY else size_of(style.kind))
+    cdef i64 pitch = v.lanes() * (
+        size_of(job.src_kind) * span.src_step if style.step == ANY else size_of(style.kind)
+    )
     while width > 0:
         count, v = min(width, v.lanes()), v.load(running)
         if reads:
@@ -60,7 +62,9 @@ cdef inline void scan_columns(
         while not writes:
             reads, writes = taken < wanted, taken + 1 >= wanted
             if kind == ANY or not reads or span.end - src < reach:
-                scan_row_carefully(span, how, running, dst, src, width, reads, writes, job.merges, flip)
+                scan_row_carefully(
+                    span, how, running, dst, src, width, reads, writes, job.merges, flip
+                )
             elif not writes:
                 scan_row(span, how, style, running, dst, src, width, True, False, False, flip)
             elif job.merges:

@@ -58,7 +58,9 @@ cdef inline void fold_plane(
         a.store(dst + vector * VECTOR_BYTES)
         b.store(dst + (vector + 1) * VECTOR_BYTES)
         c.store(dst + (vector + 2) * VECTOR_BYTES)
-        d.store_first(dst + (vector + 3) * VECTOR_BYTES, min(span.width - (vector + 3) * lanes, lanes))
+        d.store_first(
+            dst + (vector + 3) * VECTOR_BYTES, min(span.width - (vector + 3) * lanes, lanes)
+        )
         vector += 4
     for vector in range(vector, vectors):
         a = a.all(zero)

@@ -77,14 +77,18 @@ cdef inline void reduce_strips(
             for tap in range(kernel - stride):
                 f, e, d, c, b, a = e, d, c, b, a, identity
                 if <uint64_t>y < <uint64_t>job.rows:
-                    a = reduce_row(src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
+                    a = reduce_row(
+                        src, pitch, on_data, op, kernel, stride, identity, &witness, flip
+                    )
                 src += span.src_row
                 y += 1
             for row in range(span.rows):
                 for tap in range(stride):
                     g, f, e, d, c, b, a = f, e, d, c, b, a, identity
                     if <uint64_t>y < <uint64_t>job.rows:
-                        a = reduce_row(src, pitch, on_data, op, kernel, stride, identity, &witness, flip)
+                        a = reduce_row(
+                            src, pitch, on_data, op, kernel, stride, identity, &witness, flip
+                        )
                     for column in range(stride):
                         prefetch(src + job.src_ahead + column * VECTOR_BYTES)
                     src += span.src_row
@@ -98,7 +102,9 @@ cdef inline void reduce_strips(
                 if op != SUM:
                     total = total ^ a.all(flip)
                 elif StripWork in Real and job.row_divisors != NULL:
-                    total = total / (lane_divisors * a.all((<const StripWork*>job.row_divisors)[row]))
+                    total = (
+                        total / (lane_divisors * a.all((<const StripWork*>job.row_divisors)[row]))
+                    )
                 prefetch(dst + job.dst_ahead)
                 total.store_first(dst, count)
                 dst += span.dst_row

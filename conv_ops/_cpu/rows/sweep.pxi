@@ -30,7 +30,9 @@ cdef inline void take_part(
     part.lane = lines.lane + line * down.lane + turn * across.lane
     part.count, part.dst_ahead, part.divides = lines.count, lines.dst_ahead, lines.divides
     part.outer = Move(min(height, down.turns - line), down.dst, down.src, down.aux, down.lane)
-    part.inner = Move(min(width, across.turns - turn), across.dst, across.src, across.aux, across.lane)
+    part.inner = Move(
+        min(width, across.turns - turn), across.dst, across.src, across.aux, across.lane
+    )
 
 
 cdef void reduce_in_bounds(const Sweeping* sweeping, const Lines* lines, Work flip) noexcept nogil:
@@ -83,15 +85,20 @@ cdef void sweep_lines(const Sweeping* sweeping, Lines* lines, Work flip) noexcep
 cdef void sweep_as(const Span* span, const Sweep* job, Work flip) noexcept nogil:
     cdef Vec[Work] v
     cdef i64 lanes = v.lanes(), vectors = span.width // lanes, rest = span.width % lanes
-    cdef i64 src_step = span.src_step * size_of(job.src_kind), dst_step = span.dst_step * size_of(job.dst_kind)
+    cdef i64 src_step = span.src_step * size_of(job.src_kind)
+    cdef i64 dst_step = span.dst_step * size_of(job.dst_kind)
     cdef i64 tap, turn, lane, lowest = job.offsets[0] if job.taps else 0, highest = lowest
     for tap in range(1, job.taps):
         lowest, highest = min(lowest, job.offsets[tap]), max(highest, job.offsets[tap])
-    cdef Sweeping sweeping = Sweeping(span, job, span.begin - lowest, span.end - highest - lanes * src_step)
+    cdef Sweeping sweeping = Sweeping(
+        span, job, span.begin - lowest, span.end - highest - lanes * src_step
+    )
     cdef Move blocks = Move(span.blocks, span.dst_block, span.src_block, span.aux_block, 0)
     cdef Move rows = Move(span.rows, span.dst_row, span.src_row, span.aux_row, 0)
     cdef Move along = Move(vectors, lanes * dst_step, lanes * src_step, 0, VECTOR_BYTES)
-    cdef Lines lines = Lines(span.dst, span.src, span.aux, 0, lanes, job.dst_ahead, rows, along, False)
+    cdef Lines lines = Lines(
+        span.dst, span.src, span.aux, 0, lanes, job.dst_ahead, rows, along, False
+    )
     # The longer of rows and vectors makes the inner loop.
     if vectors >= 4 or vectors > span.rows:
         for turn in range(span.blocks):

@@ -1,0 +1,126 @@
+// The compiler's own vectors: their width here, shuffles, conversions and short copies.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "../items.h"
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512BW__)
+#define VECTOR_BYTES 64
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define X86(name) _mm256_##name
+#else
+#define VECTOR_BYTES 16
+#if defined(__SSE2__)
+#define X86(name) _mm_##name
+#endif
+#endif
+
+#define MASKED_STORES (VECTOR_BYTES == 64)
+#define prefetch(address) __builtin_prefetch(address, 0, 2)
+#define CONV_OUTLINE __attribute__((noinline))
+#define rarely(condition) __builtin_expect(!!(condition), 0)
+
+template <class T, int N> struct Lanes { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N> using Raw = typename Lanes<T, N>::type;
+template <int Bytes> using Signed = std::conditional_t<Bytes == 1, int8_t,
+    std::conditional_t<Bytes == 2, int16_t, std::conditional_t<Bytes == 4, int32_t, int64_t>>>;
+
+template <class V> static CONV_INLINE V read_raw(const void* from) {
+    V value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+// Lane i of the result is lane pick(i) of a and b joined.
+template <class V, class Pick, int... I>
+static CONV_INLINE V shuffle(V a, V b, Pick pick, std::integer_sequence<int, I...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, pick(I)...);
+#else
+    return __builtin_shuffle(a, b, Raw<Signed<sizeof a[0]>, sizeof...(I)>{pick(I)...});
+#endif
+}
+
+template <class V, class Pick> static CONV_INLINE V shuffle(V a, V b, Pick pick) {
+    return shuffle(a, b, pick, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
+}
+
+// GCC converts lane by lane wherever an item grows or shrinks more than twofold.
+template <class To, class From, int N> static CONV_INLINE Raw<To, N> convert(Raw<From, N> value) {
+    using Ints [[maybe_unused]] = Raw<int32_t, N>;
+    constexpr bool from_small = sizeof(From) < 4, to_small = sizeof(To) < 4;
+    if constexpr (from_small && !to_small && !std::is_same_v<To, int32_t>) {
+        return convert<To, int32_t, N>(convert<int32_t, From, N>(value));
+    } else if constexpr (to_small && !from_small && !std::is_same_v<From, int32_t>) {
+        return convert<To, int32_t, N>(convert<int32_t, From, N>(value));
+#if defined(__AVX2__)
+    } else if constexpr (from_small && !to_small && sizeof(Ints) == VECTOR_BYTES) {
+        auto narrow = [&] {
+            if constexpr (sizeof value == 8) return _mm_cvtsi64_si128(bit_cast<int64_t>(value));
+            else return (Raw<long long, sizeof value / 8>)value;
+        }();
+        if constexpr (std::is_same_v<From, uint8_t>) return (Ints)X86(cvtepu8_epi32)(narrow);
+        else if constexpr (std::is_same_v<From, int8_t>) return (Ints)X86(cvtepi8_epi32)(narrow);
+        else if constexpr (std::is_same_v<From, uint16_t>) return (Ints)X86(cvtepu16_epi32)(narrow);
+        else return (Ints)X86(cvtepi16_epi32)(narrow);
+#endif
+#if VECTOR_BYTES == 64
+    } else if constexpr (sizeof value == 64 && sizeof(From) == 4 && sizeof(To) == 1) {
+        return (Raw<To, N>)_mm512_cvtepi32_epi8((__m512i)value);
+    } else if constexpr (N == 8 && std::is_same_v<From, float> && std::is_same_v<To, double>) {
+        return _mm512_cvtps_pd(value);
+#elif VECTOR_BYTES == 32
+    } else if constexpr (N == 4 && std::is_same_v<From, float> && std::is_same_v<To, double>) {
+        return _mm256_cvtps_pd(value);
+#endif
+    } else if constexpr (sizeof(From) * sizeof(To) == 4 && sizeof(From) != 2) {
+        return __builtin_convertvector(__builtin_convertvector(value, Raw<int16_t, N>), Raw<To, N>);
+    } else {
+        return __builtin_convertvector(value, Raw<To, N>);
+    }
+}
+
+// Copies Bytes to 2 * Bytes bytes as two moves that may overlap.
+template <int Bytes> static CONV_INLINE void copy_ends(char* to, const char* from, int64_t size) {
+    using Chunk = Raw<char, Bytes>;
+    Chunk head = read_raw<Chunk>(from), tail = read_raw<Chunk>(from + size - Bytes);
+    memcpy(to, &head, Bytes);
+    memcpy(to + size - Bytes, &tail, Bytes);
+}
+
+// Copies `size` bytes, which is from `least` to twice that; `least` is a power of two.
+static CONV_INLINE void copy_short(char* to, const char* from, int64_t size, int64_t least) {
+    if (least >= 32 && VECTOR_BYTES >= 64) copy_ends<32>(to, from, size);
+    else if (least >= 16 && VECTOR_BYTES >= 32) copy_ends<16>(to, from, size);
+    else if (least >= 8) copy_ends<8>(to, from, size);
+    else if (least >= 4) copy_ends<4>(to, from, size);
+    else if (least >= 2) copy_ends<2>(to, from, size);
+    else *to = *from;
+}
+
+// Transposes a square of 16 bytes a side.
+template <class T>
+static CONV_INLINE void transpose_square(T* to, int64_t to_row, const T* from, int64_t from_row) {
+    constexpr int N = 16 / sizeof(T);
+    Raw<T, N> rows[N], next[N];
+    for (int i = 0; i < N; i++) rows[i] = read_raw<Raw<T, N>>((const char*)from + i * from_row);
+#pragma GCC unroll 4
+    for (int round = 1; round < N; round *= 2) {
+#pragma GCC unroll 8
+        for (int i = 0; i < N / 2; i++) {
+            auto a = rows[i], b = rows[i + N / 2];
+            next[2 * i] = shuffle(a, b, [](int l) { return l / 2 + l % 2 * N; });
+            next[2 * i + 1] = shuffle(a, b, [](int l) { return N / 2 + l / 2 + l % 2 * N; });
+        }
+        for (int i = 0; i < N; i++) rows[i] = next[i];
+    }
+    for (int i = 0; i < N; i++) memcpy((char*)to + i * to_row, &rows[i], 16);
+}

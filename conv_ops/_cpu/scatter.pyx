@@ -60,6 +60,12 @@ cdef struct Band:
     # Room for the windows' values as work items.
     char* converted
 
+# Where a window's values may go.
+cdef enum Targets:
+    IN_WINDOW
+    INDEXED_IN_WINDOW
+    ANYWHERE
+
 ctypedef void (*Visit)(const Problem*, Operands*, Band*, int work) noexcept nogil
 
 cdef struct Plan:
@@ -313,12 +319,13 @@ cdef void scatter_tile(const void* shared, char* scratch, i64 index) noexcept no
 
 
 cdef Status scatter(
-    const Problem* original, Operands* operands, Visit visit, int work, double cost_per_window
+    const Problem* original, Operands* operands, Visit visit, int work, Targets targets,
+    double cost_per_window,
 ) noexcept nogil:
     cdef Plan plan
     plan.problem, plan.operands, plan.visit, plan.work = as_planes(original), operands, visit, work
-    plan.visits_every_window = visit == assign_at_indices
-    plan.checks = visit == add_at_indices and not original.trusted_indices
+    plan.visits_every_window = targets == ANYWHERE
+    plan.checks = targets == INDEXED_IN_WINDOW and not original.trusted_indices
     plan.converts = is_real(work) and work != original.kind
     cdef const Axis* axis = &plan.problem.axes[0]
     cdef Block cells = whole(&plan.problem, False), windows = whole(&plan.problem, True)
@@ -359,12 +366,17 @@ cdef Status scatter(
 
 cdef Status max_pool_backward(const Problem* problem, Operands* operands) noexcept nogil:
     cdef double overlap = 1
-    cdef int axis, work = I64
-    for axis in range(problem.rank):
-        overlap *= most_overlap(&problem.axes[axis])
+    cdef const Axis* axis
+    cdef int number, work = I64
+    for number in range(problem.rank):
+        axis = &problem.axes[number]
+        if not axis.adaptive or axis.size % axis.windows:
+            overlap *= most_overlap(axis)
+    if overlap == 1:
+        return scatter(problem, operands, assign_at_indices, problem.kind, INDEXED_IN_WINDOW, 40)
     if is_real(problem.kind):
         work = F64 if problem.kind == F64 or overlap > LONGEST_FLOAT32_CHAIN else F32
-    return scatter(problem, operands, add_at_indices, work, 60)
+    return scatter(problem, operands, add_at_indices, work, INDEXED_IN_WINDOW, 60)
 
 
 cdef Status lp_backward_by_windows(const Problem* problem, Operands* operands) noexcept nogil:
@@ -372,8 +384,8 @@ cdef Status lp_backward_by_windows(const Problem* problem, Operands* operands) n
     cdef int axis
     for axis in range(problem.rank):
         taps *= most_taps(&problem.axes[axis])
-    return scatter(problem, operands, share_windows, F64, 200 * taps)
+    return scatter(problem, operands, share_windows, F64, IN_WINDOW, 200 * taps)
 
 
 cdef Status max_unpool(const Problem* problem, Operands* operands) noexcept nogil:
-    return scatter(problem, operands, assign_at_indices, problem.kind, 40)
+    return scatter(problem, operands, assign_at_indices, problem.kind, ANYWHERE, 40)

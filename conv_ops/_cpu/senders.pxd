@@ -82,3 +82,11 @@ cdef inline i64 list_pieces(
         listed += not (listed and joins(piece - 1, piece))
         start += count
     return listed
+
+
+cdef inline void repeat_first(Piece* pieces, i64 count, i64 more) noexcept nogil:
+    """Give the first piece `more` repeats, and move the others along."""
+    cdef i64 number
+    pieces[0].repeats += more
+    for number in range(1, count):
+        pieces[number].dst += more * pieces[0].dst_step

@@ -13,7 +13,7 @@ from .parallel cimport DONE, Workload, reserve, run_tasks
 from .pool cimport simplified
 from .problem cimport MOST_AXES, Axis, Range, most_overlap, span_of, windows_over
 from .reducers cimport sum_sweep, sum_work
-from .senders cimport list_pieces, list_senders
+from .senders cimport list_pieces, list_senders, repeat_first
 from .tiling cimport (
     BATCH, CHANNEL, MOST_DIMS, SPATIAL, Block, Tiling, View, array_view, dense_view,
     fit_shared_tiles, image_order, start_tiling, tile_at, view_at, volume, whole,
@@ -51,6 +51,16 @@ cdef inline bint is_inside(const Axis* axis, Range cells) noexcept nogil:
     )
 
 
+cdef inline bint is_uniform(const Axis* axis, Range cells) noexcept nogil:
+    """Whether all the cells have the same senders."""
+    cdef Range first = windows_over(axis, cells.start, 1)
+    cdef Range last = windows_over(axis, cells.stop - 1, 1)
+    return (
+        axis.dilation == 1 and axis.low <= cells.start and cells.stop <= axis.high
+        and first.start == last.start and first.stop == last.stop
+    )
+
+
 cdef Expansion expansion_for(
     const Plan* plan, char* scratch, int number, Range cells, Range windows, i64 items
 ) noexcept nogil:
@@ -58,18 +68,23 @@ cdef Expansion expansion_for(
     cdef Tables* tables = &(<State*>scratch).tables[number]
     cdef Senders* senders = <Senders*>(scratch + plan.senders[number])
     cdef Piece* pieces = <Piece*>(scratch + plan.pieces[number])
-    cdef i64 count = cells.stop - cells.start, window_step = 1
+    cdef i64 count = cells.stop - cells.start, window_step = 1, skipped = 0
     cdef bint inside = is_inside(axis, cells)
     if count != tables.count or not (
         cells.start == tables.start
         or (inside and tables.inside and (cells.start - tables.start) % axis.stride == 0)
     ):
         tables[0] = Tables(cells.start, count, 0, inside)
-        list_senders(senders, axis, cells, windows)
+        # Where all cells are alike, a few stand for the rest.
+        if plan.pieces[number] and is_uniform(axis, cells):
+            skipped = max(count // (plan.lanes // items) - 2, 0)
+            count -= skipped * (plan.lanes // items)
+        list_senders(senders, axis, Range(cells.start, cells.start + count), windows)
         if plan.pieces[number]:
             tables.piece_count = list_pieces(
-                pieces, senders, count, axis.stride, items, plan.lanes, plan.work
+                pieces, senders, count, 1 if skipped else axis.stride, items, plan.lanes, plan.work
             )
+            repeat_first(pieces, tables.piece_count, skipped)
     if axis.dilation > 1:
         window_step = min(axis.dilation // gcd(axis.dilation, axis.stride), axis.windows)
     return Expansion(
@@ -91,8 +106,9 @@ cdef void share_tile(const void* shared, char* scratch, i64 index) noexcept nogi
     cdef const Problem* problem = &plan.problem
     cdef Divisors* divisors = &(<State*>scratch).divisors
     cdef int dim, dims = SPATIAL + problem.rank, first = SPATIAL + plan.first_axis
-    # Tiles with the same columns come together, since they share the largest tables.
-    cdef i64 columns = plan.tiling.parts[SPATIAL + 1], others = plan.tiling.tiles // columns
+    # Pieces are slow to list, so the tiles that have the same ones come together.
+    cdef i64 columns = plan.tiling.parts[SPATIAL + 1] if plan.pieces[1] else 1
+    cdef i64 others = plan.tiling.tiles // columns
     cdef Block cells = tile_at(&plan.tiling, index % others * columns + index // others)
     cdef Block held = cells
     cdef Range over

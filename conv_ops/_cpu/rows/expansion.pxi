@@ -3,7 +3,7 @@
 from conv_ops._cpu.gradient_jobs cimport Expansion, Piece, Senders
 from conv_ops._cpu.items cimport F32, i64
 from conv_ops._cpu.jobs cimport Span
-from conv_ops._cpu.rows.simd cimport MASKED_STORES, Real, Vec
+from conv_ops._cpu.rows.simd cimport MASKED_STORES, VECTOR_BYTES, Real, Vec
 
 
 cdef inline void expand_piece(
@@ -31,22 +31,34 @@ cdef inline void expand_piece(
             src += inner.src
 
 
+cdef inline Vec[Real] sum_taps_at(
+    const char* src, i64 taps, i64 tap_stride, Real zero
+) noexcept nogil:
+    cdef Vec[Real] total = total.all(zero)
+    cdef i64 tap
+    for tap in range(taps):
+        total = total + total.load(src + tap * tap_stride)
+    return total
+
+
 cdef inline void sum_rows(
     char* dst, const char* src, i64 width, i64 taps, i64 tap_stride, Real zero
 ) noexcept nogil:
-    cdef Vec[Real] total
-    cdef i64 tap, lane = 0, lanes = total.lanes()
-    while lane < width:
-        if not MASKED_STORES and width >= lanes:
-            lane = min(lane, width - lanes)
-        total = total.all(zero)
-        for tap in range(taps):
-            total = total + total.load(src + tap * tap_stride + lane * sizeof(Real))
-        if lane + lanes <= width:
-            total.store(dst + lane * sizeof(Real))
-        else:
-            total.store_first(dst + lane * sizeof(Real), width - lane)
-        lane += lanes
+    cdef Vec[Real] a, b
+    cdef i64 at = 0, size = width * sizeof(Real)
+    while at + 2 * VECTOR_BYTES <= size:
+        a = sum_taps_at(src + at, taps, tap_stride, zero)
+        b = sum_taps_at(src + at + VECTOR_BYTES, taps, tap_stride, zero)
+        a.store(dst + at)
+        b.store(dst + at + VECTOR_BYTES)
+        at += 2 * VECTOR_BYTES
+    if at + VECTOR_BYTES <= size:
+        sum_taps_at(src + at, taps, tap_stride, zero).store(dst + at)
+        at += VECTOR_BYTES
+    if at < size:
+        at = at if MASKED_STORES else max(size - VECTOR_BYTES, 0)
+        a = sum_taps_at(src + at, taps, tap_stride, zero)
+        a.store_first(dst + at, (size - at) // sizeof(Real))
 
 
 cdef void expand_pieces(const Span* span, const Expansion* job, Real zero) noexcept nogil:

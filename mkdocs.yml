@@ -31,7 +31,6 @@ validation:
   unrecognized_links: warn
 markdown_extensions:
   - attr_list
-  - pycon
   - pymdownx.superfences
 plugins:
   - search

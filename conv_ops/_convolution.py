@@ -35,8 +35,9 @@ def conv(
     `weight` is `(out, in / groups, *kernel)`, or `(*kernel, in / groups, out)` with
     `channels_last`. Its kernel axes say how many axes of `x` are spatial.
 
-    >>> conv([[1, 2, 4, 8]], [[[-1, 1]]]).tolist()
-    [[1.0, 2.0, 4.0]]
+    Examples:
+        >>> conv([[1, 2, 4, 8]], [[[-1, 1]]]).tolist()
+        [[1.0, 2.0, 4.0]]
     """
     options = (groups, pad_mode, (stride, dilation, padding, rounding), channels_last)
     if bias is None:
@@ -65,8 +66,9 @@ def conv_transpose(
     `spatial_shape` is the result's. It defaults to `n * stride` under same padding, and
     otherwise to `input_size`.
 
-    >>> conv_transpose([[1, 2]], [[[1, 10]]], stride=2).tolist()
-    [[1.0, 10.0, 2.0, 20.0]]
+    Examples:
+        >>> conv_transpose([[1, 2]], [[[1, 10]]], stride=2).tolist()
+        [[1.0, 10.0, 2.0, 20.0]]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (spatial_shape, groups, pad_mode, geometry, channels_last)
@@ -92,8 +94,9 @@ def conv_backward(
 ) -> tuple[Any, Any, Any]:
     """Return the gradients of `conv` for `x`, `weight` and the bias, given that of its result.
 
-    >>> [part.tolist() for part in conv_backward([[1, 1]], [[1, 2, 4]], [[[-1, 1]]])]
-    [[[-1.0, 0.0, 1.0]], [[[3.0, 6.0]]], [2.0]]
+    Examples:
+        >>> [part.tolist() for part in conv_backward([[1, 1]], [[1, 2, 4]], [[[-1, 1]]])]
+        [[[-1.0, 0.0, 1.0]], [[[3.0, 6.0]]], [2.0]]
     """
     options = (groups, pad_mode, (stride, dilation, padding, rounding), channels_last)
     arrays = (grad, x, weight)

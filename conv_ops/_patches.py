@@ -29,8 +29,9 @@ def im2col(
     It defaults to "ncko", or to "nokc" with `channels_last`. `pad_mode` fills the padding as in
     `numpy.pad`.
 
-    >>> im2col([1, 2, 3, 4], 2, layout="ncok").tolist()
-    [[1, 2], [2, 3], [3, 4]]
+    Examples:
+        >>> im2col([1, 2, 3, 4], 2, layout="ncok").tolist()
+        [[1, 2], [2, 3], [3, 4]]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (kernel, layout, pad_mode, pad_value, geometry, channels_last)
@@ -58,8 +59,9 @@ def col2im(
     `reduce="sum"` is the exact adjoint of `im2col`. "mean" inverts it, and takes optional
     kernel-shaped `weights`; "max" keeps the largest. A cell that no window covers is 0.
 
-    >>> col2im([[1, 10], [2, 20], [3, 30]], (4,), layout="ncok").tolist()
-    [1, 12, 23, 30]
+    Examples:
+        >>> col2im([[1, 10], [2, 20], [3, 30]], (4,), layout="ncok").tolist()
+        [1, 12, 23, 30]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (spatial_shape, layout, pad_mode, reduce, geometry, channels_last)

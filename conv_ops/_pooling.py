@@ -31,8 +31,9 @@ def max_pool(
     Indices are int64, flat within one plane. The first extreme, or the first NaN, wins. A window
     with no data gives the dtype's lowest value and index -1.
 
-    >>> max_pool([1, 4, 2, 3], 2).tolist()
-    [4, 3]
+    Examples:
+        >>> max_pool([1, 4, 2, 3], 2).tolist()
+        [4, 3]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (
@@ -67,8 +68,9 @@ def min_pool(
 ) -> Any:
     """Return each window's smallest value, with the conventions of `max_pool`.
 
-    >>> min_pool([1, 4, 2, 3], 2).tolist()
-    [1, 2]
+    Examples:
+        >>> min_pool([1, 4, 2, 3], 2).tolist()
+        [1, 2]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (
@@ -107,8 +109,9 @@ def avg_pool(
     `divisor` counts cells of data ("valid"), of data and declared padding ("padded"), or of the
     whole window ("kernel"), or is an int. An integer `dtype` rounds half to even.
 
-    >>> avg_pool([1, 2, 3], 2, rounding="ceil").tolist()
-    [1.5, 3.0]
+    Examples:
+        >>> avg_pool([1, 2, 3], 2, rounding="ceil").tolist()
+        [1.5, 3.0]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (
@@ -143,8 +146,9 @@ def sum_pool(
 ) -> Any:
     """Return each window's sum. Integers widen as in `numpy.sum`.
 
-    >>> sum_pool([1, 4, 2, 3], 2).tolist()
-    [5, 5]
+    Examples:
+        >>> sum_pool([1, 4, 2, 3], 2).tolist()
+        [5, 5]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (
@@ -179,8 +183,9 @@ def lp_pool(
 ) -> Any:
     """Return each window's norm, `sum(abs(x) ** p) ** (1 / p)`, for `p` above 0 or inf.
 
-    >>> lp_pool([3.0, -4.0], 2).tolist()
-    [5.0]
+    Examples:
+        >>> lp_pool([3.0, -4.0], 2).tolist()
+        [5.0]
     """
     geometry = (stride, dilation, padding, rounding)
     options = ("lp_pool", kernel, p, None, nan_policy, pad_mode, pad_value, geometry, channels_last)
@@ -204,8 +209,9 @@ def median_pool(
 ) -> Any:
     """Return each window's median: for an even count, the mean of the middle two.
 
-    >>> median_pool([1, 9, 2, 8, 3], 3, stride=1).tolist()
-    [2, 8, 3]
+    Examples:
+        >>> median_pool([1, 9, 2, 8, 3], 3, stride=1).tolist()
+        [2, 8, 3]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (
@@ -238,8 +244,9 @@ def mode_pool(
 ) -> Any:
     """Return each window's most frequent value; a tie goes to the smallest.
 
-    >>> mode_pool([7, 7, 1, 2, 9, 9], 3).tolist()
-    [7, 9]
+    Examples:
+        >>> mode_pool([7, 7, 1, 2, 9, 9], 3).tolist()
+        [7, 9]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (
@@ -269,8 +276,9 @@ def adaptive_max_pool(
 
     Window `i` of `o` covers `floor(i * n / o)` up to `ceil((i + 1) * n / o)`.
 
-    >>> adaptive_max_pool([1, 2, 3, 4, 5], 3).tolist()
-    [2, 4, 5]
+    Examples:
+        >>> adaptive_max_pool([1, 2, 3, 4, 5], 3).tolist()
+        [2, 4, 5]
     """
     options = ("max_pool", output_size, return_indices, None, channels_last)
     return call(plan_adaptive_pool, (x,), options, out, backend)
@@ -287,8 +295,9 @@ def adaptive_avg_pool(
 ) -> Any:
     """Average-pool to `output_size`, over the windows of `adaptive_max_pool`.
 
-    >>> adaptive_avg_pool([1, 2, 3, 4, 5], 3).tolist()
-    [1.5, 3.0, 4.5]
+    Examples:
+        >>> adaptive_avg_pool([1, 2, 3, 4, 5], 3).tolist()
+        [1.5, 3.0, 4.5]
     """
     options = ("avg_pool", output_size, "valid", dtype, channels_last)
     return call(plan_adaptive_pool, (x,), options, out, backend)

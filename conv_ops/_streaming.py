@@ -45,8 +45,9 @@ def iter_im2col(
     Each block is a new array of at most `max_bytes`, and `index` has a slice for each axis.
     Blocks hold whole windows, and every channel if one window's channels fit.
 
-    >>> [block.tolist() for _, block in iter_im2col([1, 2, 3], 2, max_bytes=16)]
-    [[[1], [2]], [[2], [3]]]
+    Examples:
+        >>> [block.tolist() for _, block in iter_im2col([1, 2, 3], 2, max_bytes=16)]
+        [[[1], [2]], [[2], [3]]]
     """
     x, spec = sliceable(x)
     geometry = (stride, dilation, padding, rounding)

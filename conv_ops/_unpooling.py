@@ -26,8 +26,9 @@ def max_pool_backward(
 
     Index -1 is skipped; any other outside its window raises `IndexError`.
 
-    >>> max_pool_backward([1.0, 1.0], [1, 1], (3,), 2, stride=1).tolist()
-    [0.0, 2.0, 0.0]
+    Examples:
+        >>> max_pool_backward([1.0, 1.0], [1, 1], (3,), 2, stride=1).tolist()
+        [0.0, 2.0, 0.0]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (spatial_shape, kernel, geometry, channels_last)
@@ -50,8 +51,9 @@ def avg_pool_backward(
 ) -> Any:
     """Return the gradient of `avg_pool`, or with `divisor=1` that of `sum_pool`.
 
-    >>> avg_pool_backward([2.0, 4.0], (4,), 2).tolist()
-    [1.0, 1.0, 2.0, 2.0]
+    Examples:
+        >>> avg_pool_backward([2.0, 4.0], (4,), 2).tolist()
+        [1.0, 1.0, 2.0, 2.0]
     """
     geometry = (stride, dilation, padding, rounding)
     options = (spatial_shape, kernel, divisor, geometry, channels_last)
@@ -74,8 +76,9 @@ def lp_pool_backward(
 ) -> Any:
     """Return the gradient of `lp_pool` at `x`. It is 0 wherever `x` is 0.
 
-    >>> lp_pool_backward([10.0], [3.0, -4.0], 2).round(6).tolist()
-    [6.0, -8.0]
+    Examples:
+        >>> lp_pool_backward([10.0], [3.0, -4.0], 2).round(6).tolist()
+        [6.0, -8.0]
     """
     geometry = (stride, dilation, padding, rounding)
     return call(plan_lp_backward, (grad, x), (kernel, p, geometry, channels_last), out, backend)
@@ -92,8 +95,9 @@ def adaptive_max_pool_backward(
 ) -> Any:
     """Return the gradient of `adaptive_max_pool`.
 
-    >>> adaptive_max_pool_backward([1.0, 2.0], [1, 1], (3,)).tolist()
-    [0.0, 3.0, 0.0]
+    Examples:
+        >>> adaptive_max_pool_backward([1.0, 2.0], [1, 1], (3,)).tolist()
+        [0.0, 3.0, 0.0]
     """
     options = (spatial_shape, None, None, channels_last)
     return call(plan_max_backward, (grad, indices), options, out, backend)
@@ -109,8 +113,9 @@ def adaptive_avg_pool_backward(
 ) -> Any:
     """Return the gradient of `adaptive_avg_pool`.
 
-    >>> adaptive_avg_pool_backward([2.0, 4.0], (3,)).tolist()
-    [1.0, 3.0, 2.0]
+    Examples:
+        >>> adaptive_avg_pool_backward([2.0, 4.0], (3,)).tolist()
+        [1.0, 3.0, 2.0]
     """
     options = (spatial_shape, None, "valid", None, channels_last)
     return call(plan_avg_backward, (grad,), options, out, backend)
@@ -129,7 +134,8 @@ def max_unpool(
 
     Index -1 is skipped; any other outside the plane raises `IndexError`.
 
-    >>> max_unpool([4, 3], [1, 3], (4,)).tolist()
-    [0, 4, 0, 3]
+    Examples:
+        >>> max_unpool([4, 3], [1, 3], (4,)).tolist()
+        [0, 4, 0, 3]
     """
     return call(plan_unpool, (values, indices), (spatial_shape, channels_last), out, backend)

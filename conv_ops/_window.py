@@ -312,8 +312,9 @@ def output_size(
 ) -> int | tuple[int, ...]:
     """Return how many windows fit in `size`: an int for an int, a tuple for a sequence.
 
-    >>> output_size((5, 7), 3, stride=2)
-    (2, 3)
+    Examples:
+        >>> output_size((5, 7), 3, stride=2)
+        (2, 3)
     """
     window = sliding_window(_sizes(size, kernel, 0), kernel, stride, dilation, padding, rounding)
     return window.windows if arguments.is_sequence(size) else window.windows[0]
@@ -340,8 +341,9 @@ def input_size(
 ) -> int | tuple[int, ...]:
     """Return the smallest input that holds `size` windows.
 
-    >>> input_size((2, 3), 3, stride=2)
-    (5, 7)
+    Examples:
+        >>> input_size((2, 3), 3, stride=2)
+        (5, 7)
     """
     windows = _sizes(size, kernel, 1)
     rules = _axis_rules(len(windows), kernel, stride, dilation, padding, rounding)

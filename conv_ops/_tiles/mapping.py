@@ -40,8 +40,9 @@ def map_tiles(
     channel axis. `fn` may change the channels and the dtype. `blend` defaults to "gaussian" if it
     returns floats, and otherwise to "crop". `x` and `out` may be memory-mapped or Zarr arrays.
 
-    >>> map_tiles(lambda tiles: 10 * tiles, [1, 2, 3, 4, 5], 3, overlap=1).tolist()
-    [10, 20, 30, 40, 50]
+    Examples:
+        >>> map_tiles(lambda tiles: 10 * tiles, [1, 2, 3, 4, 5], 3, overlap=1).tolist()
+        [10, 20, 30, 40, 50]
     """
     if not callable(fn):
         raise TypeError(f"fn is a {type(fn).__name__}; pass the function first, and then x")

@@ -46,14 +46,25 @@ class Blender:
         image = [slice(i, i + 1) for i in tile.image]
         return (*image, *self._channels, *cells), values[(None,) * len(image)]
 
-    def _averaged(self, values: Any, place: tuple[int, ...]) -> Any:
-        values = self._library.cast(values, self._wide)
+    def _averaged(self, own: Any, place: tuple[int, ...]) -> Any:
+        values = self._library.cast(own, self._wide)
         for depth, number in enumerate(self._fastest_first):
             line = tuple(place[faster] for faster in self._fastest_first[:depth])
             values = self._finish_axis(values, number, place[number], line)
         if dtypes.is_integer(self._dtype):
-            values = self._library.xp.round(values)
+            return self._rounded(values, own[tuple(map(slice, values.shape))])
         return self._library.cast(values, self._dtype)
+
+    def _rounded(self, average: Any, own: Any) -> Any:
+        """Return `average` in the dtype of `own`, the last tile's integers on the same cells."""
+        library, xp = self._library, self._library.xp
+        rounded = xp.round(average)
+        if self._wide.itemsize > self._dtype.itemsize:
+            return library.cast(rounded, self._dtype)
+        # A float no longer than the integers rounds the large ones, and the largest out of range.
+        top = float(np.nextafter(self._wide.type(np.iinfo(self._dtype).max), self._wide.type(0)))
+        changed = library.cast(xp.clip(rounded, None, top), self._dtype)
+        return xp.where(rounded == library.cast(own, self._wide), own, changed)
 
     def _finish_axis(self, values: Any, number: int, i: int, line: tuple[int, ...]) -> Any:
         """Mix in the seam that the tile before left on this `line`, and leave the next one."""

@@ -23,7 +23,7 @@ class Library:
 
     def apply(self, fn: Callable[[Any], Any], batch: Any) -> Any:
         """Return `fn(batch)` as an array of this library."""
-        return self.xp.asarray(fn(batch))
+        return self.xp.asarray(_one_result(fn, batch))
 
     def copy(self, array: Any) -> Any:
         """Return a copy, which keeps no larger array alive."""
@@ -47,7 +47,7 @@ class _NumPy(Library):
         return np.ascontiguousarray(np.stack(tiles))
 
     def apply(self, fn: Callable[[Any], Any], batch: Any) -> Any:
-        return as_host_array(fn(batch))
+        return as_host_array(_one_result(fn, batch))
 
     def blending_dtype(self, dtype: np.dtype) -> np.dtype:
         too_long = dtypes.is_integer(dtype) and dtype.itemsize == 8
@@ -56,12 +56,12 @@ class _NumPy(Library):
 
 class _Jax(Library):
     def blending_dtype(self, dtype: np.dtype) -> np.dtype:
-        return self.xp.result_type(super().blending_dtype(dtype))
+        return import_module("jax").dtypes.canonicalize_dtype(super().blending_dtype(dtype))
 
 
 class _Torch(Library):
     def apply(self, fn: Callable[[Any], Any], batch: Any) -> Any:
-        return self.xp.as_tensor(fn(batch))
+        return kind_of((batch,)).adopt(_one_result(fn, batch))
 
     def copy(self, array: Any) -> Any:
         return array.clone()
@@ -85,6 +85,20 @@ class _Dask(Library):
         shape, dtype = (len(batch), *self._sample.shape[1:]), self._sample.dtype
         result = import_module("dask").delayed(_apply_to_copy)(fn, batch)
         return self.xp.from_delayed(result, shape, dtype)
+
+    def blending_dtype(self, dtype: np.dtype) -> np.dtype:
+        return NUMPY.blending_dtype(dtype)
+
+
+def _one_result(fn: Callable[[Any], Any], batch: Any) -> Any:
+    result = fn(batch)
+    # Stacked, a model's several outputs could pass for a batch of tiles with channels.
+    if result is None or isinstance(result, (tuple, dict)):
+        found = "None" if result is None else f"a {type(result).__name__}"
+        raise TypeError(
+            f"fn returned {found}; return one array, with any further outputs as more channels"
+        )
+    return result
 
 
 def _apply_to_copy(fn: Callable[[Any], Any], batch: np.ndarray) -> np.ndarray:

@@ -164,6 +164,42 @@ def test_other_libraries_get_their_own_kind_back(convert, blend):
     np.testing.assert_allclose(np.asarray(found), expected, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("convert", "dtype"),
+    [
+        *itertools.product([np.asarray, torch.from_numpy, da.from_array], ["int64", "uint64"]),
+        *itertools.product([jnp.asarray], ["int32", "uint32"]),
+    ],
+)
+def test_the_longest_integers_survive_a_blend(convert, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = np.array([[most, most - 1, most // 2, 5], [least + 1, most, least, most - 2]] * 2, dtype)
+    found = co.map_tiles(identity, convert(x), 3, overlap=2, blend="mean")
+    np.testing.assert_array_equal(np.asarray(found), x, strict=True)
+
+
+def test_an_average_that_rounds_past_the_largest_integer_does_not_wrap():
+    most = 2**63 - 1
+    tiles = torch.tensor([[0, most], [most - 1000, 0]])
+    found = co.map_tiles(lambda _: tiles, torch.zeros(3), 2, overlap=1, blend="mean")
+    assert abs(found[1].item() - (most - 500)) <= 1024
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy, jnp.asarray, da.from_array])
+@pytest.mark.parametrize("fn", [lambda t: (t, t), lambda t: {"out": t}, lambda t: None])
+def test_fn_must_return_one_array(convert, fn):
+    with pytest.raises(TypeError, match=r"fn returned (a tuple|a dict|None); return one array"):
+        co.map_tiles(fn, convert(np.ones((4, 4), "f4")), 2, batch_size=2)
+
+
+def test_fn_may_answer_tensors_with_any_numpy_array_but_a_masked_one():
+    x = torch.arange(4.0)
+    assert co.map_tiles(lambda t: t.numpy()[:, ::-1], x, 2).tolist() == [1, 0, 3, 2]
+    with pytest.raises(TypeError, match="mask would be lost"):
+        co.map_tiles(lambda t: np.ma.masked_less(t.numpy(), 1), x, 2)
+
+
 def test_torch_and_jax_differentiate_through_the_blend():
     x = torch.zeros(5, 6, dtype=torch.float64, requires_grad=True)
 
@@ -248,7 +284,7 @@ IMAGE = np.ones((8, 8))
         ({"out": IMAGE.tolist()}, TypeError, "out is a list"),
         ({"x": torch.ones(8, 8), "out": IMAGE}, TypeError, "out= cannot be used"),
         ({"fn": lambda t: t[:, 1:]}, ValueError, r"fn returned shape \(4, 3, 4\)"),
-        ({"fn": lambda t: None}, ValueError, r"fn returned shape \(\)"),
+        ({"fn": lambda t: 1.0}, ValueError, r"fn returned shape \(\)"),
         ({"fn": lambda t: t.astype("U3"), "blend": "mean"}, TypeError, "pass blend='crop'"),
         ({"fn": lambda t: t if len(t) > 1 else t > 0, "batch_size": 3}, ValueError, "every batch"),
     ],

@@ -91,7 +91,9 @@ cdef i64 list_box_taps(const Plan* plan, char* scratch, const Cover** box) noexc
     return listed
 
 
-cdef void sweep_box(const Plan* plan, char* scratch, const Cover** box, Action action) noexcept nogil:
+cdef void sweep_box(
+    const Plan* plan, char* scratch, const Cover** box, Action action
+) noexcept nogil:
     cdef const Tile* tile = <Tile*>(scratch + sizeof(State))
     cdef int axis, dim, last = plan.problem.rank - 1
     cdef Sweep job = plan.job
@@ -107,13 +109,18 @@ cdef void sweep_box(const Plan* plan, char* scratch, const Cover** box, Action a
             weight += job.weights[tap]
     start_nest(&nest, &tile.dst, &tile.src)
     for dim in range(SPATIAL):
-        add_loop(&nest, tile.block.count[dim], tile.dst.strides[dim], tile.src.strides[dim] * moves, 0)
+        add_loop(
+            &nest, tile.block.count[dim], tile.dst.strides[dim], tile.src.strides[dim] * moves, 0
+        )
     for axis in range(last + 1):
         dim, stride = SPATIAL + axis, tile.dst.strides[SPATIAL + axis]
         nest.dst += (box[axis].cell - tile.block.start[dim]) * stride
         add_loop(&nest, box[axis].phases, stride, plan.tap_strides[axis] * moves, 0)
         if axis < last or not plan.masks:
-            add_loop(&nest, box[axis].count, box[axis].cell_step * stride, tile.src.strides[dim] * moves, 0)
+            add_loop(
+                &nest, box[axis].count, box[axis].cell_step * stride, tile.src.strides[dim] * moves,
+                0
+            )
     if action == WRITE:
         job.dst_kind = as_stored(plan.problem.result_kind, job.work)
         if plan.averages:
@@ -127,8 +134,12 @@ cdef void sweep_box(const Plan* plan, char* scratch, const Cover** box, Action a
         job.carry, nest.dst = -1, nest.dst + plan.buffer_size
         nest.src, nest.begin, nest.end = weight_item.bytes, weight_item.bytes, weight_item.bytes + 8
     if plan.masks:
-        job.masks, stride = <const char**>(scratch + plan.tap_masks), tile.dst.strides[SPATIAL + last]
-        arrange_around(&nest, Loop(box[last].count, box[last].cell_step * stride // size_of(job.dst_kind), 1, 0))
+        job.masks = <const char**>(scratch + plan.tap_masks)
+        stride = tile.dst.strides[SPATIAL + last]
+        arrange_around(
+            &nest,
+            Loop(box[last].count, box[last].cell_step * stride // size_of(job.dst_kind), 1, 0)
+        )
         run_nest(&nest, row_kernels().sweep, &job)
     elif action == WRITE and job.taps == 1 and job.src_kind == job.dst_kind and job.weights == NULL:
         nest.src += job.offsets[0]
@@ -155,7 +166,9 @@ cdef void sweep_boxes(const Plan* plan, char* scratch, Action action) noexcept n
 
 
 cdef View buffer_view(const Plan* plan, char* scratch, const i64* counts) noexcept nogil:
-    cdef View view = dense_view(scratch + plan.buffer, &plan.tiling.order, counts, size_of(plan.job.work))
+    cdef View view = dense_view(
+        scratch + plan.buffer, &plan.tiling.order, counts, size_of(plan.job.work)
+    )
     view.begin, view.end = scratch, scratch + plan.scratch_size
     return view
 
@@ -234,7 +247,8 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
     cdef int number, dim, dims = SPATIAL + problem.rank
     cdef i64 size = size_of(plan.job.work), total = 0, taps = <i64>overlap_of(problem)
     cdef i64[MOST_DIMS] extent
-    plan.problem, plan.image = problem, array_view(problem, operands.result, False, size_of(problem.result_kind))
+    plan.problem = problem
+    plan.image = array_view(problem, operands.result, False, size_of(problem.result_kind))
     cdef double cost = (plan.image.end - plan.image.begin) * (1.0 + taps)
     plan.masks = (
         plan.job.op == SUM and is_real(plan.job.work) and plan.job.src_kind == plan.job.work
@@ -253,7 +267,9 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
         axis = &problem.axes[number]
         dim = SPATIAL + number
         extent[dim] = plan.tiling.step[dim]
-        plan.covers[number] = reserve(&total, most_covers(axis, problem.pad_mode, extent[dim]) * sizeof(Cover))
+        plan.covers[number] = reserve(
+            &total, most_covers(axis, problem.pad_mode, extent[dim]) * sizeof(Cover)
+        )
     plan.buffer_size = volume(extent, dims) * size * plan.folds
     plan.offsets = reserve(&total, 8 * taps)
     plan.tap_weights = reserve(&total, 8 * (taps if plan.weights != NULL else 1))
@@ -277,7 +293,9 @@ cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil:
     for axis in range(problem.rank if problem.pad_mode != CONSTANT else 0):
         if is_padded(&problem.axes[axis]):
             plan.folds = True
-            overlap *= 1 + span_of(&problem.axes[axis]) + max(problem.axes[axis].before, problem.axes[axis].after, 0)
+            overlap *= 1 + span_of(&problem.axes[axis]) + max(
+                problem.axes[axis].before, problem.axes[axis].after, 0
+            )
     if problem.reducer == REDUCE_MAX:
         plan.job = extreme_sweep(problem)
     else:

@@ -28,6 +28,8 @@ AVX2 = ["-mtune=znver3", "-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]
 INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
     AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+    # That tuning would otherwise copy a vector in halves.
+    AVX512 += ["-mprefer-vector-width=512"]
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 CHECKED = os.environ.get("CONV_OPS_BUILD_CHECKED") == "1"
 # Cython checks no pointer or C array, so the compiler does.

@@ -157,7 +157,8 @@ cdef i64 climb_ladder(
     )
     cdef i64 lanes = row_kernels().vector_bytes // size_of(job.work)
     if (
-        is_real(job.work) and pitch == size_of(job.work) and (job.op == SUM or job.op == MAX)
+        is_real(job.work) and pitch == size_of(job.work)
+        and (job.op == SUM or (job.op == MAX and lanes >= 16))
         and axis.kernel < MOST_DOUBLED_VECTORS * lanes
     ):
         # One pass in registers gives a level of whole vectors, and another of what is left over.

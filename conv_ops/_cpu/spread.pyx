@@ -254,7 +254,8 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
         plan.job.op == SUM and is_real(plan.job.work) and plan.job.src_kind == plan.job.work
         and not (plan.folds or plan.averages) and axis.stride <= 2
         and plan.source.strides[dims - 1] == size_of(problem.kind) and span_of(axis) > axis.stride
-        and axis.size + max(axis.before, -axis.before) + span_of(axis) <= MOST_MASKED_WINDOWS >= axis.windows
+        and axis.size + max(axis.before, -axis.before) + span_of(axis) <= MOST_MASKED_WINDOWS
+        and axis.windows <= MOST_MASKED_WINDOWS
         and axis.kernel <= 2 * axis.windows
     )
     if plan.masks:

@@ -78,6 +78,10 @@ template <class To, class From, int N> static CONV_INLINE Raw<To, N> convert(Raw
     } else if constexpr (N == 8 && std::is_same_v<From, float> && std::is_same_v<To, double>) {
         return _mm512_cvtps_pd(value);
 #elif VECTOR_BYTES == 32
+    } else if constexpr (sizeof value == 32 && sizeof(From) == 4 && sizeof(To) == 1) {
+        __m256i low = _mm256_shuffle_epi8((__m256i)value, _mm256_set1_epi32(0x0c080400));
+        __m128i both = _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+        return bit_cast<Raw<To, N>>(_mm_cvtsi128_si64(both));
     } else if constexpr (N == 4 && std::is_same_v<From, float> && std::is_same_v<To, double>) {
         return _mm256_cvtps_pd(value);
 #endif

@@ -1,7 +1,7 @@
 """Where the finished pieces go: into one array, or into a list that is joined at the end."""
 
-import mmap
-from typing import Any
+import os
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,14 +77,45 @@ def check_out(library: Library, x: Any, out: Any) -> None:
     if not HOST.is_writable(out) if in_memory else getattr(out, "read_only", False):
         raise ValueError("out is read-only, or its cells overlap; pass a writable array")
     shares_memory = in_memory and isinstance(x, np.ndarray) and HOST.overlaps(out, x)
-    if shares_memory or _location(out) == _location(x):
+    if shares_memory or _is_opened_twice(out, x):
         raise ValueError(
             "out overlaps x, whose cells later tiles still read; pass a separate array"
         )
 
 
-def _location(array: Any) -> object:
-    """Return where an array is stored, which is the same if it was opened twice."""
-    if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.filename:
-        return str(array.filename), array.offset
-    return str(array.store_path) if hasattr(array, "store_path") else id(array)
+def _is_opened_twice(out: Any, x: Any) -> bool:
+    """Whether the arrays reach the same stored cells, which their addresses would not show."""
+    if hasattr(out, "store_path") and hasattr(x, "store_path"):
+        return _store(out) == _store(x)
+    first, second = _mapped_part(out), _mapped_part(x)
+    if first is None or second is None or first.mapping is second.mapping:
+        return out is x
+    return first.path == second.path and first.start < second.stop and second.start < first.stop
+
+
+def _store(array: Any) -> str:
+    """Return the address of a Zarr array, with one spelling for each folder."""
+    scheme, _, path = str(array.store_path).partition("://")
+    return os.path.realpath(path) if scheme == "file" else str(array.store_path)
+
+
+class _MappedPart(NamedTuple):
+    """The bytes of a file that an array spans."""
+
+    mapping: np.memmap
+    path: str
+    start: int
+    stop: int
+
+
+def _mapped_part(array: Any) -> _MappedPart | None:
+    whole = array
+    while isinstance(whole, np.ndarray) and isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not isinstance(whole, np.memmap) or not whole.filename:
+        return None
+    first = whole.offset + array.ctypes.data - whole.ctypes.data
+    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+    start = first + sum(min(reach, 0) for reach in reaches)
+    stop = first + sum(max(reach, 0) for reach in reaches) + array.itemsize
+    return _MappedPart(whole, os.path.realpath(whole.filename), start, stop)

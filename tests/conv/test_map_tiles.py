@@ -253,6 +253,24 @@ def test_out_is_refused_if_it_is_x_opened_again_or_read_only(storage, tmp_path):
         co.map_tiles(never, np.ones((8, 8), "f4"), 4, out=reopen("r"))
 
 
+@pytest.mark.parametrize("storage", ["memmap", "zarr"])
+def test_out_is_refused_if_it_is_x_under_another_name(storage, tmp_path):
+    x, link = open_array(storage, tmp_path / "x", (8, 8)), tmp_path / "link"
+    link.symlink_to(tmp_path / "x")
+    out = zarr.open_array(link, mode="r+") if storage == "zarr" else np.load(link, "r+")
+    with pytest.raises(ValueError, match="out overlaps x"):
+        co.map_tiles(never, x, 4, out=out)
+
+
+def test_parts_of_a_file_mapped_twice_are_refused_only_if_they_meet(tmp_path):
+    x = open_array("memmap", tmp_path / "x", (2, 8, 8))
+    x[0], again = 1, np.load(tmp_path / "x", "r+")
+    with pytest.raises(ValueError, match="out overlaps x"):
+        co.map_tiles(never, x[0, ::-1], 4, out=again[0])
+    co.map_tiles(np.negative, x[0, ::-1], 4, out=again[1])
+    assert (x[0] == 1).all() and (x[1] == -1).all()
+
+
 @pytest.mark.parametrize("out", [np.zeros((8, 9)), np.zeros((8, 8), "f4")])
 def test_a_wrong_out_is_left_untouched(out):
     with pytest.raises(ValueError, match=r"pass an array of shape \(8, 8\) and dtype float64"):

@@ -83,7 +83,7 @@ class _Dask(Library):
         if self._sample is None:
             self._sample = NUMPY.apply(fn, np.zeros((1, *batch.shape[1:]), batch.dtype))
         shape, dtype = (len(batch), *self._sample.shape[1:]), self._sample.dtype
-        result = import_module("dask").delayed(_apply_to_copy)(fn, batch)
+        result = import_module("dask").delayed(_apply_as_declared)(fn, batch, shape, dtype)
         return self.xp.from_delayed(result, shape, dtype)
 
     def blending_dtype(self, dtype: np.dtype) -> np.dtype:
@@ -101,8 +101,16 @@ def _one_result(fn: Callable[[Any], Any], batch: Any) -> Any:
     return result
 
 
-def _apply_to_copy(fn: Callable[[Any], Any], batch: np.ndarray) -> np.ndarray:
-    return NUMPY.apply(fn, batch.copy()).copy()
+def _apply_as_declared(
+    fn: Callable[[Any], Any], batch: np.ndarray, shape: tuple[int, ...], dtype: np.dtype
+) -> np.ndarray:
+    result = NUMPY.apply(fn, batch.copy())
+    if (result.shape, result.dtype) != (shape, dtype):
+        raise ValueError(
+            f"fn returned {result.shape} {result.dtype} where its result for a tile of zeros "
+            f"implied {shape} {dtype}; return the same channels and dtype for every batch"
+        )
+    return result.copy()
 
 
 NUMPY = _NumPy("numpy")

@@ -219,6 +219,13 @@ def test_dask_defers_fn_after_one_trial_tile():
     assert (lazy.compute(scheduler="sync") == 2).all() and sizes == [1, 4]
 
 
+@pytest.mark.parametrize("shortcut", [lambda t: t.astype("u1"), lambda t: t[:, :1]])
+def test_dask_refuses_a_result_unlike_that_of_the_trial_tile(shortcut):
+    lazy = co.map_tiles(lambda t: t / 2 if t.any() else shortcut(t), da.ones((2, 4, 4)), (2, 2))
+    with pytest.raises(ValueError, match="same channels and dtype for every batch"):
+        lazy.compute(scheduler="sync")
+
+
 def open_array(storage, path, shape):
     if storage == "zarr":
         return zarr.create_array(path, shape=shape, chunks=(128, 128), dtype="f4", compressors=None)

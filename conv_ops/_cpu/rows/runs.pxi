@@ -4,12 +4,11 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
 from conv_ops._cpu.items cimport F16, F32, F64, I16, I32, U8, i64, size_of
 from conv_ops._cpu.jobs cimport KEEP, MAX, SUM, Runs, Span, Sweep
-from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Memory, Real, Vec, Work, prefetch, rarely
+from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Real, Vec, Work, rarely
 
 cdef enum:
     # Long sums go in blocks of this many vectors, which keeps their rounding error small.
     BLOCK_VECTORS = 64
-    BYTES_AHEAD = 4096
 
 
 cdef inline Vec[Work] read_run(
@@ -20,16 +19,15 @@ cdef inline Vec[Work] read_run(
     if kind == ANY or (count < v.lanes() and rarely(span.end - src < VECTOR_BYTES)):
         v = v.gather(src, job.src_kind, span.src_step, count, span.begin, span.end)
     else:
-        prefetch(src + BYTES_AHEAD)
         v = v.load_as(src, kind)
     return (transformed(job, v, <Work>0) if kind == ANY else v) ^ v.all(flip)
 
 
-cdef inline Vec[Work] reduce_run(
+cdef inline Work reduce_run(
     const Span* span, const Sweep* job, int op, int kind, const char* src, i64 count, Work flip
 ) noexcept nogil:
     cdef Vec[Work] total, v, a, b, c, d
-    cdef i64 lanes = v.lanes(), _round, rounds
+    cdef i64 lanes = v.lanes(), way, _round, rounds
     cdef i64 pitch = (
         lanes * (span.src_step * size_of(job.src_kind) if kind == ANY else size_of(kind))
     )
@@ -52,28 +50,11 @@ cdef inline Vec[Work] reduce_run(
         src, count = src + pitch, count - lanes
     if count:
         v = read_run(span, job, kind, src, count, flip)
-        total = combine(op, total, v.where(v.lanes_between(0, count), identity), flip)
-    return total
-
-
-cdef inline void finish_runs(
-    int op, Memory* totals, Work** dsts, i64 count, Work flip
-) noexcept nogil:
-    """Reduce each of `count` vectors across its lanes. Halving two at once wastes no lane."""
-    cdef Vec[Work] v
-    cdef i64 pair, vectors = count, lanes = v.lanes()
-    while lanes > 1:
-        if vectors % 2:
-            totals[vectors] = totals[0]
-        vectors, lanes = (vectors + 1) // 2, lanes // 2
-        for pair in range(vectors):
-            combine(
-                op, v.load_every(<char*>&totals[2 * pair], 2, 0),
-                v.load_every(<char*>&totals[2 * pair], 2, 1), flip,
-            ).store(&totals[pair])
-    (v.load(totals) ^ v.all(flip)).store(totals)
-    for pair in range(count):
-        dsts[pair][0] = (<Work*>totals)[pair]
+        total = combine(op, total, v.all(<Work>count).if_above(v.ramp(), v, identity), flip)
+    for way in range(6):
+        if (32 >> way) < VECTOR_BYTES and (32 >> way) >= <i64>sizeof(Work):
+            total = combine(op, total, total.swapped(32 >> way), flip)
+    return (total ^ v.all(flip)).lane(0)
 
 
 cdef inline void reduce_runs(
@@ -81,10 +62,7 @@ cdef inline void reduce_runs(
 ) noexcept nogil:
     cdef Span span = shared_span[0]
     cdef Sweep how = job.sweep
-    cdef Vec[Work] v
-    cdef i64 block, row, lane, waiting = 0
-    cdef Memory[VECTOR_BYTES] totals
-    cdef void* dsts[VECTOR_BYTES]
+    cdef i64 block, row, lane
     cdef Work* dst
     cdef const char* src
     for block in range(span.blocks):
@@ -92,17 +70,9 @@ cdef inline void reduce_runs(
             dst = <Work*>(span.dst + block * span.dst_block + row * span.dst_row)
             src = span.src + block * span.src_block + row * span.src_row
             for lane in range(span.width):
-                v = reduce_run(
+                dst[lane] = reduce_run(
                     &span, &how, op, kind, src + job.starts[lane], job.counts[lane], flip
                 )
-                v.store(&totals[waiting])
-                dsts[waiting] = dst + lane
-                waiting += 1
-                if waiting == v.lanes():
-                    finish_runs(op, &totals[0], <Work**>dsts, v.lanes(), flip)
-                    waiting = 0
-    if waiting:
-        finish_runs(op, &totals[0], <Work**>dsts, waiting, flip)
 
 
 cdef void runs_as(const Span* span, const Runs* job, Work flip) noexcept nogil:

@@ -66,6 +66,7 @@ $(DONE)/group-%: pyproject.toml $(DONE)/venv
 
 $(DONE)/core: $(COMPILED) $(DONE)/group-build
 	@echo "Compiling conv_ops. The first build takes a minute or two."
+	PYTHONWARNINGS='ignore:Editable installation' \
 	$(INSTALL) --no-deps --no-build-isolation --editable .
 	@touch $@
 

@@ -22,7 +22,7 @@ FLAGS = [
     "-ffp-contract=off",
     "-fno-strict-aliasing",
 ]
-FLAGS += ["-fvisibility=hidden", "-Wno-psabi", "-Wno-array-bounds"]
+FLAGS += ["-fwrapv", "-fvisibility=hidden", "-Wno-psabi", "-Wno-array-bounds"]
 # Generic tuning spills addresses to vector registers, where they queue behind the arithmetic.
 AVX2 = ["-mtune=znver3", "-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]
 INSTRUCTION_SETS = {"baseline": []}
@@ -35,16 +35,18 @@ CHECKED = os.environ.get("CONV_OPS_BUILD_CHECKED") == "1"
 # Cython checks no pointer or C array, so the compiler does.
 SANITIZERS = ["-fsanitize=address,undefined"] * CHECKED
 # Checks as calls, not inline, compile several times faster.
-CHECKS = ["-O1", "-g1", "-fno-wrapv", "--param=asan-instrumentation-with-call-threshold=0"]
+CHECKS = ["-O1", "-g1", "--param=asan-instrumentation-with-call-threshold=0"]
+# Integer lanes are meant to wrap, but a driver's offsets never are.
+DRIVER_FLAGS = ["-fno-wrapv" if CHECKED else "-O2"]
 
 
-def extension(source, flags=("-O2",)):
+def extension(source, flags=DRIVER_FLAGS):
     return Extension(
         ".".join(source.with_suffix("").parts),
         [str(source)],
         language="c++",
         include_dirs=[str(CPU), "conv_ops/include", numpy.get_include()],
-        depends=[str(header) for header in CPU.parent.rglob("*.h")],
+        depends=["setup.py", *map(str, CPU.parent.rglob("*.h"))],
         define_macros=[("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION")],
         extra_compile_args=[*FLAGS, *flags, *SANITIZERS, *CHECKS * CHECKED],
         extra_link_args=[*SANITIZERS],

@@ -11,7 +11,7 @@ from .jobs cimport SLACK, Span, Sweep
 from .nest cimport Nest, nest_over, sweep_nest
 from .parallel cimport DONE, Workload, reserve, run_tasks
 from .pool cimport simplified
-from .problem cimport MOST_AXES, Axis, Range, most_overlap, span_of, windows_over
+from .problem cimport MOST_AXES, Axis, Range, is_padded, most_overlap, span_of, windows_over
 from .reducers cimport sum_sweep, sum_work
 from .senders cimport list_pieces, list_senders, repeat_first
 from .tiling cimport (
@@ -213,7 +213,7 @@ cdef Status avg_pool_backward(const Problem* original, Operands* operands) noexc
     for number in range(problem.rank):
         chain, kernel = chain + most_overlap(&axes[number]), kernel * axes[number].kernel
     # A first axis of one cell under one window needs no pass.
-    plan.first_axis = axes[0].size == axes[0].windows == axes[0].kernel == 1 and not axes[0].before
+    plan.first_axis = axes[0].size == axes[0].windows == axes[0].kernel == 1 and not is_padded(axes)
     plan.work = F64 if kernel > 2.0 ** 24 else sum_work(problem, chain, chain, True)
     plan.lanes = row_kernels().vector_bytes // size_of(plan.work)
     plan.image = array_view(problem, operands.result, False, size_of(problem.result_kind))

@@ -25,7 +25,8 @@ cdef inline bint lanes_fit(
     while lane < stop:
         v = read_reals(items, kind, lane, min(stop - lane, v.lanes()), plain, limit).abs()
         # A NaN counts as infinite.
-        largest = largest.larger(v.smaller(v.all(INFINITY)))
+        v = v.smaller(v.all(INFINITY))
+        largest = largest.larger(v)
         smallest = smallest.smaller(v.if_equal(v.all(0), one, v))
         lane += v.lanes()
     return not (v.all(limit) - largest).smaller(smallest - v.all(1 / limit)).any_negative()

@@ -103,4 +103,5 @@ def _mix(xp: Any, old: Any, new: Any, share: Any) -> Any:
     # Moving by the difference keeps equal values exact, but an infinity has no difference.
     with np.errstate(invalid="ignore", over="ignore"):
         change = new - old
-        return xp.where(xp.isfinite(change), old + share * change, old * (1 - share) + new * share)
+        unbounded = xp.where(old == new, old, old * (1 - share) + new * share)
+        return xp.where(xp.isfinite(change), old + share * change, unbounded)

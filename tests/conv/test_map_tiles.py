@@ -341,3 +341,8 @@ def test_progress_shows_on_long_runs_in_a_terminal(
         assert "100%" in stream.getvalue() and stream.getvalue().endswith("0:00:00 left \n")
     else:
         assert stream.getvalue() == ""
+
+
+def test_identity_keeps_a_complex_infinity_in_an_overlap():
+    x = np.array([1, complex(np.inf, 1), 2, 3])
+    assert np.array_equal(co.map_tiles(identity, x, 3, overlap=2), x)

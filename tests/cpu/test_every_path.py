@@ -22,12 +22,9 @@ LEAST_WORK, MOST_WORK = 400_000, 900_000
 
 
 @pytest.fixture(autouse=True)
-def _restored_settings():
-    active, threads = isa.active(), co.get_num_threads()
+def _no_float_warnings():
     with np.errstate(all="ignore"):
         yield
-    isa.select(active)
-    co.set_num_threads(threads)
 
 
 def each_instruction_set():

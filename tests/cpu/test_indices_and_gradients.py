@@ -34,14 +34,6 @@ ADAPTIVE = [
 CASES = [("", *case) for case in SLIDING] + [("adaptive_", *case) for case in ADAPTIVE]
 
 
-@pytest.fixture(autouse=True)
-def _restore_settings():
-    active, threads = isa.active(), co.get_num_threads()
-    yield
-    isa.select(active)
-    co.set_num_threads(threads)
-
-
 def every_way(function, *args, **options):
     """The result on each instruction set, which must not depend on the thread count."""
     for name in isa.supported():

@@ -38,13 +38,6 @@ GEOMETRIES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _restore_instruction_set():
-    active = isa.active()
-    yield
-    isa.select(active)
-
-
 def sample(rng, shape, dtype, few):
     """Any bits but NaN's, or a few such values repeated."""
     size = np.dtype(dtype).itemsize

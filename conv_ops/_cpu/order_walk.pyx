@@ -321,7 +321,9 @@ cdef double sliding_cycles(const Problem* problem, int along, i64* counts) noexc
                     * min(axis.stride, axis.dilation),
                 )
             else:
-                counts[number] = min(overlap, breadth * min(axis.dilation, axis.windows), axis.windows)
+                counts[number] = min(
+                    overlap, breadth * min(axis.dilation, axis.windows), axis.windows
+                )
                 updates *= <double>taps * counts[number]
             cells *= min(reach_of(axis, counts[number]), axis.size)
             windows *= counts[number]

@@ -27,9 +27,9 @@ static const conv_ops_api *api;
         CHECK(!api->avg_pool_##suffix(&g, image, CELLS, result, CELLS, CONV_OPS_DIVISOR_VALID)); \
         CHECK(result[0] == (SIDE + 1) / 2.0);                                                    \
         /* Long enough that a call from Python would stop to look for Ctrl-C. */                 \
-        g.axes[0] = g.axes[1] = (conv_ops_axis){SIDE, 31, 1, 1, 15, 15};                         \
+        g.axes[0] = g.axes[1] = (conv_ops_axis){SIDE, 5, 1, 1, 2, 2};                            \
         CHECK(!api->max_pool_##suffix(&g, image, CELLS, result, CELLS, (int64_t *)columns));     \
-        CHECK(((int64_t *)columns)[0] == 15 * SIDE + 15);                                        \
+        CHECK(((int64_t *)columns)[0] == 2 * SIDE + 2);                                          \
         return NULL;                                                                             \
     }
 

@@ -70,3 +70,5 @@ cdef struct Expansion:
     const Senders* senders
     const Piece* pieces
     i64 piece_count
+    # Asked between long sums.
+    bint (*is_interrupted)() noexcept nogil

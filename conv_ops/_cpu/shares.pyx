@@ -9,7 +9,7 @@ from .isa cimport row_kernels
 from .items cimport F64, ceil_div, gcd, i64, size_of
 from .jobs cimport SLACK, Span, Sweep
 from .nest cimport Nest, nest_over, sweep_nest
-from .parallel cimport DONE, Workload, reserve, run_tasks
+from .parallel cimport DONE, Workload, is_interrupted, reserve, run_tasks
 from .pool cimport simplified
 from .problem cimport MOST_AXES, Axis, Range, is_padded, most_overlap, span_of, windows_over
 from .reducers cimport sum_sweep, sum_work
@@ -88,7 +88,8 @@ cdef Expansion expansion_for(
     if axis.dilation > 1:
         window_step = min(axis.dilation // gcd(axis.dilation, axis.stride), axis.windows)
     return Expansion(
-        plan.work, window_step * items * size_of(plan.work), senders, pieces, tables.piece_count
+        plan.work, window_step * items * size_of(plan.work), senders, pieces, tables.piece_count,
+        is_interrupted,
     )
 
 

@@ -256,7 +256,7 @@ LONG_CALLS = [
     "co.max_pool(noise, 901, stride=1, return_indices=True)",
     "co.lp_pool_backward(noise[:1100, :1100], noise, 901, stride=1, p=3)",
     "co.lp_pool_backward(noise[:1100, :1100], noise, 901, stride=1, p=np.inf)",
-    "co.avg_pool_backward(noise[:1100, :1100], (2000, 2000), 901, stride=1)",
+    "co.avg_pool_backward(zeros(4096, 4096), (4096, 4096), 4999, stride=1, padding='same')",
     "co.max_pool_backward(zeros(N // 2, N // 2), zeros(N // 2, N // 2, dtype='i8'),"
     " (1, 1), N // 2, stride=1, padding=N // 2 - 1)",
     "co.max_unpool(zeros(N // 2, N), zeros(N // 2, N, dtype='i8'), (9, 9))",

@@ -5,15 +5,18 @@ from conv_ops._cpu.items cimport F32, i64
 from conv_ops._cpu.jobs cimport Span
 from conv_ops._cpu.rows.simd cimport MASKED_STORES, VECTOR_BYTES, Real, Vec
 
+cdef enum:
+    MOST_UNINTERRUPTED_TAPS = 256
+
 
 cdef inline void expand_piece(
-    const Span* span, const Piece* piece, i64 taps, i64 tap_stride, Real zero
+    const Span* span, const Piece* piece, i64 taps, const Expansion* job, Real zero
 ) noexcept nogil:
     cdef Vec[Real] v, total
     cdef Vec[Real] order = v.load(piece.order), counts = v.load(piece.counts)
     cdef Move outer = Move(span.blocks, span.dst_block, span.src_block, 0, 0)
     cdef Move inner = Move(piece.repeats, piece.dst_step, piece.src_step, 0, 0)
-    cdef i64 line, _turn, tap, lanes = piece.lanes
+    cdef i64 line, _turn, tap, lanes = piece.lanes, tap_stride = job.tap_stride
     cdef char* dst
     cdef const char* src
     if inner.turns < 4:
@@ -22,6 +25,8 @@ cdef inline void expand_piece(
         dst = span.dst + piece.dst + line * outer.dst
         src = span.src + piece.src + line * outer.src
         for _turn in range(inner.turns):
+            if taps > MOST_UNINTERRUPTED_TAPS and job.is_interrupted():
+                return
             total = v.all(zero)
             for tap in range(taps):
                 v = v.load(src + tap * tap_stride).permuted(order)
@@ -67,13 +72,13 @@ cdef void expand_pieces(const Span* span, const Expansion* job, Real zero) noexc
     for number in range(job.piece_count):
         piece = &job.pieces[number]
         if piece.taps == 1:
-            expand_piece(span, piece, 1, job.tap_stride, zero)
+            expand_piece(span, piece, 1, job, zero)
         elif piece.taps == 2:
-            expand_piece(span, piece, 2, job.tap_stride, zero)
+            expand_piece(span, piece, 2, job, zero)
         elif piece.taps == 3:
-            expand_piece(span, piece, 3, job.tap_stride, zero)
+            expand_piece(span, piece, 3, job, zero)
         else:
-            expand_piece(span, piece, piece.taps, job.tap_stride, zero)
+            expand_piece(span, piece, piece.taps, job, zero)
 
 
 cdef void expand_rows(const Span* shared_span, const Expansion* job, Real zero) noexcept nogil:
@@ -93,6 +98,8 @@ cdef void expand_rows(const Span* shared_span, const Expansion* job, Real zero) 
                 sum_rows(dst, src, span.width, 2, tap_stride, zero)
             elif senders.count == 3:
                 sum_rows(dst, src, span.width, 3, tap_stride, zero)
+            elif senders.count > MOST_UNINTERRUPTED_TAPS and job.is_interrupted():
+                return
             else:
                 sum_rows(dst, src, span.width, senders.count, tap_stride, zero)
             dst += span.dst_row

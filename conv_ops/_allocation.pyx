@@ -46,6 +46,9 @@ cnp.import_array()
 
 cdef enum:
     CACHE_LINE = 64
+    # A load waits for an earlier store whose address is alike modulo this. Large inputs start
+    # near a multiple of it, so results start halfway between two.
+    ALIASING_PERIOD = 4096
     PAGE = 64 << 10
     LEAST_ALIGNED = 256 << 10
     LEAST_HUGE_PAGED = 4 << 20
@@ -98,10 +101,12 @@ cdef void* allocate(void* _context, size_t size) noexcept nogil:
     cdef void* data = take_kept(size) if size >= LEAST_KEPT else NULL
     if data != NULL:
         return data
-    cdef char* start = <char*>malloc(size + 2 * CACHE_LINE)
+    cdef char* start = <char*>malloc(size + ALIASING_PERIOD + CACHE_LINE)
     if start == NULL:
         return NULL
-    data = start + 2 * CACHE_LINE - <size_t>start % CACHE_LINE
+    data = (
+        start + CACHE_LINE + (ALIASING_PERIOD // 2 - CACHE_LINE - <size_t>start) % ALIASING_PERIOD
+    )
     header_of(data)[0] = Header(start, size)
     if size >= LEAST_HUGE_PAGED:
         advise(data, MADV_HUGEPAGE)

@@ -8,6 +8,8 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, nanosleep, timespec
 
+from .items cimport clamp
+
 from .._arguments import integer
 from .._limits import cpu_quota
 
@@ -62,6 +64,7 @@ cdef enum:
     STALL_NS = 500_000
     # After a stall, work alone for this many times as long.
     SOLO_FACTOR = 12
+    MOST_SAVED_NS = 5_000_000
     LONGEST_SOLO_NS = 1_000_000_000
     # Scratch up to this size is kept for the next call, since fresh pages cost more than the work.
     MOST_KEPT_BYTES = 8 << 20
@@ -90,7 +93,7 @@ cdef struct Listener:
 cdef int requested = 0, openmp_limit_at_request = 0
 cdef int quota = cpu_quota()
 cdef bint forked = False
-cdef i64 solo_until_ns = 0, calls_running = 0
+cdef i64 solo_until_ns = 0, saved_ns = MOST_SAVED_NS, calls_running = 0
 cdef char* kept_memory = NULL
 
 
@@ -171,7 +174,14 @@ cdef void work_as_team(Team* team, int threads) noexcept nogil:
     for member in prange(team.size, num_threads=threads, schedule="static", chunksize=1):
         work_through(team, member)
     waited = now_ns() - start - team.leader_busy_ns
+    # Waking a sleeping thread can be slow once, so time saved earlier excuses a little.
+    cdef i64 saved = atomic_read(&saved_ns)
     if waited > STALL_NS + team.leader_busy_ns * team.size // min(team.work.tasks, 4 * team.size):
+        saved -= waited
+    else:
+        saved += team.leader_busy_ns - waited // 4
+    atomic_write(&saved_ns, clamp(saved, 0, MOST_SAVED_NS))
+    if saved < 0 and waited > STALL_NS:
         atomic_write(&solo_until_ns, now_ns() + min(waited * SOLO_FACTOR, <i64>LONGEST_SOLO_NS))
 
 

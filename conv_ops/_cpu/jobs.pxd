@@ -139,7 +139,7 @@ cdef struct Strips:
     const char* row_divisors
     const char* lane_divisors
     double divisor
-    # How far on the next job's memory lies, to prefetch it.
+    # How far on the next job's memory lies, to prefetch it; or 0.
     i64 src_ahead, dst_ahead
     # Set if the source may hold a NaN, which leaves a maximum wrong.
     bint saw_nan

@@ -19,6 +19,8 @@ cdef enum:
     COLUMNS = SPATIAL + 1
     DIMS = SPATIAL + 2
     TILE_BYTES = 48 * 1024
+    # Arrays that fit in a typical last cache arrive quicker without prefetching.
+    CACHED_BYTES = 20 << 20
     # Bytes by which a strip's loads may stray before and after a row.
     MARGIN = 1024
 
@@ -29,6 +31,7 @@ cdef struct Plan:
     # Threads only ever set this, so they need no lock.
     bint* saw_nan
     Tiling tiling
+    bint prefetches
     # Offsets in the scratch.
     i64 source, sums, row_divisors, lane_divisors
 
@@ -128,6 +131,7 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else dim
     job.dst_ahead = tile.count[dim] * dst.strides[dim]
     job.src_ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
+    job.src_ahead *= plan.prefetches
     cdef Span span = Span(
         dst.data, src.data, 0,
         tile.count[BATCH], dst.strides[BATCH], src.strides[BATCH], 0,
@@ -155,6 +159,7 @@ cdef Status reduce_in_strips(
     plan.image = array_view(problem, operands.first, False, size_of(problem.kind))
     plan.result = array_view(problem, operands.result, True, size_of(problem.result_kind))
     cdef double cost = (plan.image.end - plan.image.begin) + (plan.result.end - plan.result.begin)
+    plan.prefetches = cost > CACHED_BYTES
     start_tiling(&plan.tiling, image_order(problem), windows.count)
     for dim in range(ROWS, DIMS):
         plan.tiling.scale[dim], plan.tiling.halo[dim] = stride, span_of(&problem.axes[0]) - stride

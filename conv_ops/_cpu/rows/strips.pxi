@@ -83,14 +83,19 @@ cdef inline void reduce_strips(
                 src += span.src_row
                 y += 1
             for row in range(span.rows):
+                if job.src_ahead:
+                    for tap in range(stride * stride):
+                        prefetch(
+                            src + job.src_ahead + tap // stride * span.src_row
+                            + tap % stride * VECTOR_BYTES
+                        )
+                    prefetch(dst + job.dst_ahead)
                 for tap in range(stride):
                     g, f, e, d, c, b, a = f, e, d, c, b, a, identity
                     if <uint64_t>y < <uint64_t>job.rows:
                         a = reduce_row(
                             src, pitch, on_data, op, kernel, stride, identity, &witness, flip
                         )
-                    for column in range(stride):
-                        prefetch(src + job.src_ahead + column * VECTOR_BYTES)
                     src += span.src_row
                     y += 1
                 # The newest row joins last, since the others are ready long before it.
@@ -105,7 +110,6 @@ cdef inline void reduce_strips(
                     total = (
                         total / (lane_divisors * a.all((<const StripWork*>job.row_divisors)[row]))
                     )
-                prefetch(dst + job.dst_ahead)
                 total.store_first(dst, count)
                 dst += span.dst_row
         lane += lanes

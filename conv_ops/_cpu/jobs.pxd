@@ -139,8 +139,10 @@ cdef struct Strips:
     const char* row_divisors
     const char* lane_divisors
     double divisor
-    # How far on the next job's memory lies, to prefetch it; or 0.
-    i64 src_ahead, dst_ahead
+    # How many blocks go through each strip together.
+    i64 blocks
+    # How far on to prefetch, and how much of `dst` with each vector; 0 prefetches nothing.
+    i64 src_ahead, dst_ahead, advance
     # Set if the source may hold a NaN, which leaves a maximum wrong.
     bint saw_nan
 
@@ -163,6 +165,8 @@ cdef struct RowKernels:
     RowKernel doubling
     RowKernel strips
     RowKernel shifts
+    # Its job is in pick_jobs.pxd.
+    RowKernel pick
     RowKernel argmax
     RowKernel slopes
     # Their jobs are in order_jobs.pxd.

@@ -5,17 +5,20 @@ from libc.stdlib cimport free, malloc
 
 from .exponents cimport exponent_of, is_moderate, reciprocal_of
 from .axis_passes cimport TAPS_PER_SWEEP
+from .isa cimport row_kernels
 from .items cimport F64, ceil_div, clamp, i64, is_real, size_of
-from .jobs cimport ABSOLUTE, MAX, POWER, SQUARE
+from .jobs cimport ABSOLUTE, KEEP, MAX, POWER, SQUARE
 from .parallel cimport DONE, NO_MEMORY
 from .pass_plan cimport Reduction, longest_chain
+from .picking cimport LEAST_PICKED_ITEMS, Picking, plan_pool_picks, run_picks
 from .problem cimport (
     FIXED, MOST_AXES, REDUCE_LP, REDUCE_MAX, REDUCE_MEAN, REDUCE_MIN, VALID, Axis, as_planes,
-    data_taps, is_padded, most_taps,
+    data_taps, is_padded, most_taps, span_of,
 )
 from .reducers cimport as_stored, extreme_sweep, largest_sum, sum_sweep, sum_work
 from .separable cimport reduce_separably
 from .square cimport reduce_in_strips, suits_strips
+from .tiling cimport SPATIAL, Block, volume, whole
 from .walk cimport walk_everything
 
 cdef enum:
@@ -177,6 +180,29 @@ cdef Status pool_in_parts(
     return status
 
 
+cdef bint suits_picks(const Problem* problem, const Reduction* how) noexcept nogil:
+    """Whether windows are short and overlap little, so that permuting beats shifted loads."""
+    cdef const Axis* axis = &problem.axes[problem.rank - 1]
+    cdef Block cells = whole(problem, False)
+    cdef i64 taps = most_taps(axis), size = max(size_of(how.job.work), 4)
+    cdef i64 reach = (taps if axis.adaptive else min(span_of(axis), axis.size)) * problem.channels
+    if (
+        how.reading.transform != KEEP or how.reading.zero_nans
+        or reach > row_kernels().vector_bytes // size
+        or volume(cells.count, SPATIAL + problem.rank) < LEAST_PICKED_ITEMS
+    ):
+        return False
+    if axis.adaptive:
+        return True
+    if axis.stride == 1:
+        # Only here does no other method keep a divisor for each lane at hand.
+        return how.divides and taps <= 5 and is_untouched(&problem.axes[0]) and problem.rank == 2
+    # Narrow integers have more lanes elsewhere, if those lanes can be filled.
+    if size_of(how.job.work) < 4 and problem.channels == 1 and axis.stride <= 4:
+        return False
+    return taps <= 2 * axis.stride + 1
+
+
 cdef Status pool(const Problem* problem, Operands* operands) noexcept nogil:
     cdef Problem simple = simplified(problem)
     cdef Reduction how
@@ -191,6 +217,11 @@ cdef Status pool(const Problem* problem, Operands* operands) noexcept nogil:
                 return pool_in_parts(&simple, &how, operands, part, row)
     if not set_up(&how, &simple, longest_chain(&simple)):
         return walk_everything(&simple, operands)
+    cdef Picking picking
+    if suits_picks(&simple, &how) and plan_pool_picks(
+        &picking, &simple, &how.reading, how.divides, operands
+    ) < INFINITY:
+        return run_picks(&picking)
     if suits_strips(&simple, &how):
         return reduce_in_strips(&simple, &how, operands)
     if how.reading.transform == POWER and not how.reading.power.whole:

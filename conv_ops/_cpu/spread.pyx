@@ -13,6 +13,7 @@ from .nest cimport (
     Loop, Nest, add_loop, arrange_around, copy_nest, nest_over, run_nest, start_nest, sweep_nest,
 )
 from .parallel cimport Workload, reserve, run_tasks
+from .picking cimport LEAST_PICKED_ITEMS, Picking, plan_fold_picks, run_picks
 from .problem cimport (
     CONSTANT, MOST_AXES, REDUCE_MAX, REDUCE_MEAN, REDUCE_SUM, Axis, is_padded, most_overlap,
     span_of,
@@ -284,6 +285,24 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
     ))
 
 
+cdef bint suits_picks(
+    const Plan* plan, const Problem* problem, Picking* picking, Operands* operands
+) noexcept nogil:
+    """Plan `picking`, and return whether it beats sweeps, which want windows side by side."""
+    cdef bint side_by_side = plan.source.strides[SPATIAL + problem.rank - 1] == problem.itemsize
+    cdef Block cells = whole(problem, False)
+    cdef double items = (plan.source.end - plan.source.begin) // problem.itemsize
+    if (
+        plan.job.op != SUM or plan.weights != NULL or not F32 <= problem.kind == problem.result_kind
+        or items < LEAST_PICKED_ITEMS
+        or (side_by_side and not plan.folds and problem.axes[problem.rank - 1].stride == 1)
+    ):
+        return False
+    cdef double cycles = plan_fold_picks(picking, problem, &plan.job, operands)
+    cycles *= volume(cells.count, SPATIAL + problem.rank) / items
+    return cycles < (3 if plan.folds else 0.7 if side_by_side else 1.5)
+
+
 cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil:
     cdef double overlap = overlap_of(problem)
     cdef Plan plan
@@ -306,4 +325,7 @@ cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil:
     if problem.reducer == REDUCE_SUM and is_real(problem.kind) and problem.kind == plan.job.work:
         if taps_are_shifts(problem):
             return shift_planes(problem, operands, True)
+    cdef Picking picking
+    if suits_picks(&plan, problem, &picking, operands):
+        return run_picks(&picking)
     return spread(&plan, problem, operands)

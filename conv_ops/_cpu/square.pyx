@@ -2,7 +2,7 @@
 
 from .divisors cimport Factors, factors_for, factors_size
 from .isa cimport row_kernels
-from .items cimport I64, i64, size_of
+from .items cimport I64, ceil_div, i64, size_of
 from .jobs cimport KEEP, MAX, SLACK, SUM, Span, Strips, Sweep
 from .nest cimport Nest, copy_nest, nest_over, sweep_nest
 from .parallel cimport DONE, Workload, reserve, run_tasks
@@ -18,8 +18,10 @@ cdef enum:
     ROWS = SPATIAL
     COLUMNS = SPATIAL + 1
     DIMS = SPATIAL + 2
-    TILE_BYTES = 48 * 1024
-    # Arrays that fit in a typical last cache arrive quicker without prefetching.
+    TILE_BYTES = 96 * 1024
+    # Small planes go about this much at a time, and are prefetched as far ahead.
+    CHUNK_BYTES = 8 * 1024
+    # Larger ones arrive quicker without prefetching, while they fit in a typical last cache.
     CACHED_BYTES = 20 << 20
     # Bytes by which a strip's loads may stray before and after a row.
     MARGIN = 1024
@@ -129,9 +131,12 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     # The next tile lies along the innermost dimension that is cut.
     dim = ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
     dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else dim
-    job.dst_ahead = tile.count[dim] * dst.strides[dim]
-    job.src_ahead = tile.count[dim] * src.strides[dim] * (1 if dim == BATCH else job.stride)
-    job.src_ahead *= plan.prefetches
+    job.blocks = max(CHUNK_BYTES // src.strides[BATCH], 1)
+    extent = job.blocks if dim == BATCH else tile.count[dim]
+    job.dst_ahead = extent * dst.strides[dim]
+    job.src_ahead = extent * src.strides[dim] * (1 if dim == BATCH else job.stride)
+    extent = tile.count[COLUMNS] * channels * size_of(job.work)
+    job.advance = ceil_div(extent, ceil_div(extent, row_kernels().vector_bytes)) * plan.prefetches
     cdef Span span = Span(
         dst.data, src.data, 0,
         tile.count[BATCH], dst.strides[BATCH], src.strides[BATCH], 0,
@@ -159,7 +164,7 @@ cdef Status reduce_in_strips(
     plan.image = array_view(problem, operands.first, False, size_of(problem.kind))
     plan.result = array_view(problem, operands.result, True, size_of(problem.result_kind))
     cdef double cost = (plan.image.end - plan.image.begin) + (plan.result.end - plan.result.begin)
-    plan.prefetches = cost > CACHED_BYTES
+    plan.prefetches = cost > CACHED_BYTES or plan.image.strides[BATCH] <= 4 * CHUNK_BYTES
     start_tiling(&plan.tiling, image_order(problem), windows.count)
     for dim in range(ROWS, DIMS):
         plan.tiling.scale[dim], plan.tiling.halo[dim] = stride, span_of(&problem.axes[0]) - stride
@@ -168,7 +173,7 @@ cdef Status reduce_in_strips(
     plan.tiling.least[COLUMNS] = 16 * 1024 // (size * problem.channels)
     # A converted tile passes through the scratch, where it should stay in the first cache.
     fit_shared_tiles(
-        &plan.tiling, TILE_BYTES // size // (1 if size_of(problem.kind) == size else 3), cost
+        &plan.tiling, TILE_BYTES // size // (1 if size_of(problem.kind) == size else 6), cost
     )
     for dim in range(DIMS):
         extent[dim] = plan.tiling.step[dim] * plan.tiling.scale[dim] + plan.tiling.halo[dim]

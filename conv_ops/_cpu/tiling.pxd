@@ -29,8 +29,8 @@ cdef struct Tiling:
     Order order
     i64 tiles
     i64[MOST_DIMS] total, step, parts
-    # A tile is at least `least` long, and n of its positions take up n * scale + halo cells.
-    i64[MOST_DIMS] least, scale, halo
+    # A tile is `least` to `most` long, and n of its positions take up n * scale + halo cells.
+    i64[MOST_DIMS] least, most, scale, halo
 
 
 cdef inline Order order_of(const char* groups, int length, int rank) noexcept nogil:
@@ -51,6 +51,14 @@ cdef inline Order order_of(const char* groups, int length, int rank) noexcept no
 
 cdef inline Order image_order(const Problem* problem) noexcept nogil:
     return order_of(b"noc" if problem.channels_last else b"nco", 3, problem.rank)
+
+
+cdef inline void make_outermost(Order* order, int dim) noexcept nogil:
+    """Move `dim` to the front, so that it changes least often."""
+    cdef int place
+    for place in range(order.dims - 1, 0, -1):
+        if order.at[place] == dim:
+            order.at[place], order.at[place - 1] = order.at[place - 1], dim
 
 
 cdef inline Block whole(const Problem* problem, bint pooled) noexcept nogil:
@@ -143,7 +151,7 @@ cdef inline void start_tiling(Tiling* tiling, Order order, const i64* total) noe
     cdef int dim
     tiling.order = order
     for dim in range(order.dims):
-        tiling.total[dim] = total[dim]
+        tiling.total[dim] = tiling.most[dim] = total[dim]
         tiling.least[dim], tiling.scale[dim], tiling.halo[dim] = 1, 1, 0
 
 
@@ -156,7 +164,7 @@ cdef inline void fit_tiles(Tiling* tiling, double cells) noexcept nogil:
     cdef int place, dim
     cdef i64 step
     for dim in range(tiling.order.dims):
-        tiling.least[dim] = clamp(tiling.least[dim], 1, tiling.total[dim])
+        tiling.least[dim] = clamp(tiling.least[dim], 1, tiling.most[dim])
         cells /= footprint(tiling, dim, tiling.least[dim])
     tiling.tiles = 1
     for place in range(tiling.order.dims - 1, -1, -1):
@@ -164,8 +172,9 @@ cdef inline void fit_tiles(Tiling* tiling, double cells) noexcept nogil:
         cells *= footprint(tiling, dim, tiling.least[dim])
         step = tiling.total[dim]
         tiling.parts[dim] = min(step, 1)
-        if step > 1 and footprint(tiling, dim, step) > cells:
-            step = max(<i64>((cells - tiling.halo[dim]) / tiling.scale[dim]), tiling.least[dim])
+        if step > tiling.most[dim] or (step > 1 and footprint(tiling, dim, step) > cells):
+            step = <i64>min((cells - tiling.halo[dim]) / tiling.scale[dim], tiling.most[dim])
+            step = max(step, tiling.least[dim])
             step = ceil_div(tiling.total[dim], ceil_div(tiling.total[dim], step))
             tiling.parts[dim] = ceil_div(tiling.total[dim], step)
         tiling.step[dim] = step

@@ -62,7 +62,8 @@ def _on_magnitudes(case: Case) -> tuple[np.ndarray, ...]:
         arguments[1] = case.arguments[1].array()
     options.pop("dtype", None)
     if "pad_value" in options:
-        options["pad_value"] = float(_size(np.array(options["pad_value"])))
+        # As a complex number, so that a NaN leaves the other part's bound finite.
+        options["pad_value"] = float(_size(np.array(options["pad_value"], complex)))
     return as_tuple(case.call(*arguments, **options, backend="reference"))
 
 

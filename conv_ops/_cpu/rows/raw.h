@@ -24,7 +24,14 @@
 #endif
 
 #define MASKED_STORES (VECTOR_BYTES == 64)
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+// Into the second-level cache, and into the first.
 #define prefetch(address) __builtin_prefetch(address, 0, 2)
+#define prefetch_near(address) __builtin_prefetch(address, 0, 3)
 #define CONV_OUTLINE __attribute__((noinline))
 #define rarely(condition) __builtin_expect(!!(condition), 0)
 

@@ -128,6 +128,7 @@ template <class T> struct Vec {
     CONV_INLINE Vec if_above(Vec b, Vec yes, Vec no) const { return {v > b.v ? yes.v : no.v}; }
     CONV_INLINE Vec if_equal(Vec b, Vec yes, Vec no) const { return {v == b.v ? yes.v : no.v}; }
     CONV_INLINE Vec if_nan(Vec yes, Vec no) const { return {v != v ? yes.v : no.v}; }
+    CONV_INLINE Vec if_signed(Vec yes, Vec no) const { return {(Bits)v < 0 ? yes.v : no.v}; }
     CONV_INLINE Vec plus_one_if_above(Vec a, Vec b) const { return plus_one_if(a.v > b.v); }
     CONV_INLINE Vec plus_one_if_equal(Vec a, Vec b) const { return plus_one_if(a.v == b.v); }
     // An integer keeps its sign, and a real's bits shift as unsigned.
@@ -136,7 +137,7 @@ template <class T> struct Vec {
         else return {v >> bits};
     }
     CONV_INLINE Vec shifted_up(int bits) const { return {(V)((Bits)v << bits)}; }
-    // Fused where the instruction set can, so only convolution, whose last bits may vary, uses it.
+    // Fused where the instruction set can, so the last bits may vary.
     CONV_INLINE Vec plus_product(Vec a, Vec b) const {
 #if defined(__FMA__)
         if constexpr (own == F32) return {X86(fmadd_ps)(a.v, b.v, v)};
@@ -148,7 +149,9 @@ template <class T> struct Vec {
     CONV_INLINE Vec where(uint64_t lanes, Vec otherwise) const {
 #if MASKED_STORES
         __m512i yes = (__m512i)v, no = (__m512i)otherwise.v;
-        if constexpr (sizeof(T) == 1) return {(V)_mm512_mask_mov_epi8(no, lanes, yes)};
+        if constexpr (own == F32) return {_mm512_mask_mov_ps(otherwise.v, lanes, v)};
+        else if constexpr (own == F64) return {_mm512_mask_mov_pd(otherwise.v, lanes, v)};
+        else if constexpr (sizeof(T) == 1) return {(V)_mm512_mask_mov_epi8(no, lanes, yes)};
         else if constexpr (sizeof(T) == 2) return {(V)_mm512_mask_mov_epi16(no, lanes, yes)};
         else if constexpr (sizeof(T) == 4) return {(V)_mm512_mask_mov_epi32(no, lanes, yes)};
         else return {(V)_mm512_mask_mov_epi64(no, lanes, yes)};
@@ -159,6 +162,14 @@ template <class T> struct Vec {
         Bits keep = (Bits)((all_bits & bit) == bit);
         return {(V)(((Bits)v & keep) | ((Bits)otherwise.v & ~keep))};
 #endif
+    }
+    // GCC would load a value again for each use, which is slow where it spans two cache lines.
+    CONV_INLINE Vec in_register() const {
+        V held = v;
+#if defined(X86)
+        asm("" : "+v"(held));
+#endif
+        return {held};
     }
     CONV_INLINE Vec abs() const { return *this ^ (*this & all(-(T)0)); }
 
@@ -221,6 +232,12 @@ template <class T> struct Vec {
 
     // Lane i of the result is the lane whose number is in the bits of `order`'s lane i.
     CONV_INLINE Vec permuted(Vec order) const {
+#if VECTOR_BYTES == 64
+        if constexpr (own == F32) return {_mm512_permutexvar_ps((__m512i)order.v, v)};
+        if constexpr (own == F64) return {_mm512_permutexvar_pd((__m512i)order.v, v)};
+#elif VECTOR_BYTES == 32
+        if constexpr (own == F32) return {_mm256_permutevar8x32_ps(v, (__m256i)order.v)};
+#endif
 #if defined(__clang__)
         return {generate([&](int i) { return v[((Bits)order.v)[i] & (N - 1)]; })};
 #else
@@ -228,7 +245,25 @@ template <class T> struct Vec {
 #endif
     }
 
+    // The same, among this vector's lanes and then those of `high`.
+    CONV_INLINE Vec permuted_with(Vec high, Vec order) const {
+#if VECTOR_BYTES == 64
+        if constexpr (own == F32) return {_mm512_permutex2var_ps(v, (__m512i)order.v, high.v)};
+        if constexpr (own == F64) return {_mm512_permutex2var_pd(v, (__m512i)order.v, high.v)};
+#endif
+        return order.shifted_up(8 * sizeof(T) - 1 - __builtin_ctz(N)).if_signed(high.permuted(order), permuted(order));
+    }
+
     CONV_INLINE T lane(int i) const { return v[i]; }
+
+    CONV_INLINE bool has_nan() const {
+#if VECTOR_BYTES == 64
+        if constexpr (own == F32) return _mm512_cmp_ps_mask(v, v, _CMP_UNORD_Q);
+#elif VECTOR_BYTES == 32
+        if constexpr (own == F32) return _mm256_movemask_ps(_mm256_cmp_ps(v, v, _CMP_UNORD_Q));
+#endif
+        return Vec{(V)(v != v)}.any_set();
+    }
 
     CONV_INLINE bool any_negative() const { return Vec{(V)(v < 0)}.any_set(); }
 

@@ -22,12 +22,14 @@ cdef extern from "rows/simd.h" nogil:
     enum:
         VECTOR_BYTES
         MASKED_STORES
+        REGISTERS
 
     ctypedef struct Memory:
         pass
 
     bint rarely(bint condition)
     void prefetch(const void* address)
+    void prefetch_near(const void* address)
     void copy_short(char* to, const char* source, int64_t size, int64_t least)
     void transpose_square[T](T* to, int64_t to_row, const T* source, int64_t source_row)
 
@@ -64,12 +66,14 @@ cdef extern from "rows/simd.h" nogil:
         Vec[T] if_above(Vec[T] other, Vec[T] yes, Vec[T] no)
         Vec[T] if_equal(Vec[T] other, Vec[T] yes, Vec[T] no)
         Vec[T] if_nan(Vec[T] yes, Vec[T] no)
+        Vec[T] if_signed(Vec[T] yes, Vec[T] no)
         Vec[T] plus_one_if_above(Vec[T] a, Vec[T] b)
         Vec[T] plus_one_if_equal(Vec[T] a, Vec[T] b)
         Vec[T] shifted_down(int bits)
         Vec[T] shifted_up(int bits)
         Vec[T] plus_product(Vec[T], Vec[T])
         Vec[T] where(uint64_t lanes, Vec[T] otherwise)
+        Vec[T] in_register()
         Vec[T] abs()
         Vec[T] sqrt()
         Vec[T] larger(Vec[T])
@@ -77,7 +81,9 @@ cdef extern from "rows/simd.h" nogil:
         Vec[T] maximum(Vec[T])
         Vec[T] delayed(Vec[T] previous, int distance)
         Vec[T] permuted(Vec[T] order)
+        Vec[T] permuted_with(Vec[T] high, Vec[T] order)
         Vec[T] swapped(int bytes)
         T lane(int i)
+        bint has_nan()
         bint any_negative()
         bint any_set()

@@ -12,6 +12,7 @@ include "scans.pxi"
 include "doubling.pxi"
 include "strips.pxi"
 include "shifts.pxi"
+include "picks.pxi"
 include "runs.pxi"
 include "tail.pxi"
 include "argmax.pxi"
@@ -34,6 +35,7 @@ table.scan = scan
 table.doubling = doubling
 table.strips = strips
 table.shifts = shifts
+table.pick = pick
 table.argmax = argmax
 table.window_argmax = window_argmax
 table.check_indices = check_indices

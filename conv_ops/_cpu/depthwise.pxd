@@ -1,7 +1,5 @@
+from .correlation cimport Correlation
 from .parallel cimport Status
-from .problem cimport Operands, Problem
 
-
-cdef Status depthwise_conv(const Problem* problem, Operands* operands) noexcept nogil
-cdef Status depthwise_transpose(const Problem* problem, Operands* operands) noexcept nogil
-cdef Status depthwise_weight_backward(const Problem* problem, Operands* operands) noexcept nogil
+cdef Status depthwise_conv(const Correlation* conv) noexcept nogil
+cdef Status depthwise_weight_backward(const Correlation* conv) noexcept nogil

@@ -1,16 +1,16 @@
-"""Depthwise convolution, its transpose and its weight gradient, over tiles of staged windows."""
+"""Depthwise convolution and its weight gradient, over tiles of staged windows."""
 
 from libc.stdlib cimport calloc, free
 
 from .isa cimport row_kernels
-from .items cimport ceil_div, gcd, i64, write_real
+from .items cimport ceil_div, i64, write_real
 from .jobs cimport Depthwise, RowKernel
 from .nest cimport Loop, Nest, add_loop, run_nest, start_nest
 from .parallel cimport DONE, NO_MEMORY, Workload, reserve, run_tasks
-from .problem cimport MOST_AXES, Axis
+from .problem cimport MOST_AXES, Problem
 from .staging cimport Staged, Staging, Stencil, list_taps, plan_staging, stage
 from .tiling cimport (
-    CHANNEL, SPATIAL, Block, Tiling, View, advance, array_view, image_order, order_of,
+    CHANNEL, SPATIAL, Block, Tiling, View, array_view, image_order, order_of,
     start_tiling, tile_at, view_at, volume, whole,
 )
 
@@ -38,15 +38,13 @@ cdef struct State:
     bint listed
 
 
-cdef void start_plan(Plan* plan, const Problem* problem, i64 weight_size) noexcept nogil:
-    """Lay out a weight whose items take `weight_size`."""
-    cdef i64 stride = weight_size * (problem.channels if problem.channels_last else 1)
+cdef void start_plan(Plan* plan, const Correlation* conv, i64 unit) noexcept nogil:
+    """Index the weight in units of that many bytes."""
     cdef int axis
-    plan.job.kind, plan.job.taps = problem.kind, 1
-    for axis in range(problem.rank - 1, -1, -1):
-        plan.weight_strides[axis] = stride * plan.job.taps
-        plan.job.taps *= problem.axes[axis].kernel
-    plan.job.channel_stride = weight_size * (1 if problem.channels_last else plan.job.taps)
+    plan.job.kind, plan.job.taps, plan.windows = conv.problem.kind, conv.taps, conv.windows
+    plan.job.channel_stride = conv.weights.group // unit
+    for axis in range(conv.problem.rank):
+        plan.weight_strides[axis] = conv.weights.taps[axis] // unit
 
 
 cdef Workload plan_tiles(Plan* plan, const Problem* problem, const char* image) noexcept nogil:
@@ -134,63 +132,14 @@ cdef void weigh_tile(const void* shared, char* scratch, i64 index) noexcept nogi
     run_tile(plan, scratch, index, row_kernels().weigh, plan.job)
 
 
-cdef Status weigh_windows(Plan* plan, const Problem* problem, const char* image) noexcept nogil:
-    cdef Workload work = plan_tiles(plan, problem, image)
+cdef Status depthwise_conv(const Correlation* conv) noexcept nogil:
+    cdef Plan plan
+    start_plan(&plan, conv, 1)
+    plan.job.weights = conv.weights.data
+    plan.job.bias = conv.bias
+    cdef Workload work = plan_tiles(&plan, &conv.problem, conv.image.data)
     work.task = weigh_tile
     return run_tasks(work)
-
-
-cdef Status depthwise_conv(const Problem* problem, Operands* operands) noexcept nogil:
-    cdef Plan plan
-    start_plan(&plan, problem, problem.itemsize)
-    plan.job.weights, plan.job.bias = operands.second, operands.third
-    plan.windows = array_view(problem, operands.result, True, problem.itemsize)
-    return weigh_windows(&plan, problem, operands.first)
-
-
-cdef void select_phase(Plan* plan, Axis* axis, int number, i64 phase) noexcept nogil:
-    """Turn `axis` around: cells `phase + i * stride` become windows over the forward ones."""
-    cdef i64 stride = axis.stride, period = stride // gcd(stride, axis.dilation)
-    cdef i64 tap, taps = 0, last = 0, shift = phase + axis.before
-    for tap in range(min(period, axis.kernel)):
-        if (tap * axis.dilation - shift) % stride == 0:
-            taps = ceil_div(axis.kernel - tap, period)
-            last = tap + (taps - 1) * period
-    plan.job.taps *= taps
-    plan.job.weights += last * plan.weight_strides[number]
-    plan.weight_strides[number] *= -period
-    plan.windows.data += phase * plan.windows.strides[SPATIAL + number]
-    plan.windows.strides[SPATIAL + number] *= stride
-    axis[0] = Axis(
-        axis.windows, ceil_div(axis.size - phase, stride), max(taps, 1), 1,
-        axis.dilation // (stride // period), (last * axis.dilation - shift) // stride, 0,
-        0, axis.windows, False,
-    )
-
-
-cdef Status depthwise_transpose(const Problem* problem, Operands* operands) noexcept nogil:
-    """Cells a stride apart meet the same taps, so each such phase is a convolution of its own."""
-    cdef Status status = DONE
-    cdef Block phases = whole(problem, False)
-    cdef Block at = phases
-    cdef Problem turned
-    cdef Plan plan
-    cdef int axis
-    for axis in range(problem.rank):
-        phases.count[SPATIAL + axis] = min(problem.axes[axis].stride, problem.axes[axis].size)
-    while True:
-        turned = problem[0]
-        start_plan(&plan, problem, problem.itemsize)
-        plan.job.weights, plan.job.bias, plan.job.taps = operands.second, operands.third, 1
-        plan.windows = array_view(problem, operands.result, False, problem.itemsize)
-        for axis in range(problem.rank):
-            select_phase(&plan, &turned.axes[axis], axis, at.start[SPATIAL + axis])
-        if not plan.job.taps:
-            for axis in range(problem.rank):
-                turned.axes[axis].kernel = 1
-        status = weigh_windows(&plan, &turned, operands.first)
-        if status != DONE or not advance(at.start, &phases, SPATIAL, SPATIAL + problem.rank):
-            return status
 
 
 cdef void sum_share(const void* shared, char* scratch, i64 index) noexcept nogil:
@@ -203,11 +152,11 @@ cdef void sum_share(const void* shared, char* scratch, i64 index) noexcept nogil
         run_tile(plan, scratch, index // plan.shares * tiles + tile, row_kernels().sum_taps, job)
 
 
-cdef Status depthwise_weight_backward(const Problem* problem, Operands* operands) noexcept nogil:
+cdef Status depthwise_weight_backward(const Correlation* conv) noexcept nogil:
+    cdef const Problem* problem = &conv.problem
     cdef Plan plan
-    start_plan(&plan, problem, 1)
-    plan.windows = array_view(problem, operands.first, True, problem.itemsize)
-    cdef Workload work = plan_tiles(&plan, problem, operands.second)
+    start_plan(&plan, conv, problem.itemsize)
+    cdef Workload work = plan_tiles(&plan, problem, conv.image.data)
     cdef i64 item, share, items = problem.channels * plan.job.taps
     cdef i64 parts = plan.tiling.parts[CHANNEL]
     # Number the tiles so that those of the same channels are consecutive.
@@ -222,6 +171,6 @@ cdef Status depthwise_weight_backward(const Problem* problem, Operands* operands
     for item in range(items):
         for share in range(1, plan.shares):
             totals[item] += totals[share * items + item]
-        write_real(operands.result + item * problem.itemsize, problem.kind, totals[item])
+        write_real(conv.weights.data + item * problem.itemsize, problem.kind, totals[item])
     free(totals)
     return status

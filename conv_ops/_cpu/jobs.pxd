@@ -167,6 +167,8 @@ cdef struct RowKernels:
     RowKernel shifts
     # Its job is in pick_jobs.pxd.
     RowKernel pick
+    # Its job is in product_jobs.pxd.
+    RowKernel multiply
     RowKernel argmax
     RowKernel slopes
     # Their jobs are in order_jobs.pxd.

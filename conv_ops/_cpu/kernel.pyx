@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
 from .argmax cimport pool_with_indices
-from .depthwise cimport depthwise_conv, depthwise_transpose, depthwise_weight_backward
+from .convolve cimport conv, conv_transpose, conv_weight_backward
 from .im2col cimport im2col
 from .items cimport BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, i64
 from .norms cimport lp_pool, lp_pool_backward
@@ -57,9 +57,9 @@ DRIVERS = {
     "avg_pool_backward": <size_t>avg_pool_backward,
     "lp_pool_backward": <size_t>lp_pool_backward,
     "max_unpool": <size_t>max_unpool,
-    "conv": <size_t>depthwise_conv,
-    "conv_transpose": <size_t>depthwise_transpose,
-    "conv_weight_backward": <size_t>depthwise_weight_backward,
+    "conv": <size_t>conv,
+    "conv_transpose": <size_t>conv_transpose,
+    "conv_weight_backward": <size_t>conv_weight_backward,
 }
 
 
@@ -74,6 +74,7 @@ cdef Problem problem_of(request):
             axis.after, axis.low, axis.high, axis.adaptive,
         )
     problem.batch, problem.channels = request.batch, request.channels
+    problem.filters, problem.groups = request.filters, request.groups
     problem.channels_last = request.channels_last
     if request.operation != "im2col":
         problem.kind = KINDS[request.dtype.name]

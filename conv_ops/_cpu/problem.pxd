@@ -36,6 +36,8 @@ cdef struct Problem:
     int rank
     Axis[MOST_AXES] axes
     i64 batch, channels
+    # For a convolution.
+    i64 filters, groups
     bint channels_last
     # The `Kind` of the data and of the result. A bool is a U8 whose highest value is 1.
     int kind, result_kind

@@ -26,6 +26,17 @@ template <class T> struct Vec {
     static CONV_INLINE Vec all(T value) { return {(V)(Bits{} + bit_cast<Signed<sizeof(T)>>(value))}; }
     static CONV_INLINE Vec ramp() { return {generate([](int i) { return i; }, Order{})}; }
     static CONV_INLINE Vec load(const void* from) { return {read_raw<V>(from)}; }
+    // Reads `count` items and no more. The other lanes are 0.
+    static CONV_INLINE Vec load_first(const char* from, int64_t count) {
+#if MASKED_STORES
+        return {(V)_mm512_maskz_loadu_epi8(_bzhi_u64(-1, count * sizeof(T)), from)};
+#else
+        if (__builtin_expect(count == N, 1)) return load(from);
+        alignas(VECTOR_BYTES) char items[VECTOR_BYTES] = {};
+        copy_short(items, from, count * sizeof(T), count * sizeof(T));
+        return load(items);
+#endif
+    }
 
     // Reads N items of `kind`.
     static CONV_INLINE Vec load_as(const char* from, int kind) {

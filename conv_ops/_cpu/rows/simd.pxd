@@ -40,6 +40,7 @@ cdef extern from "rows/simd.h" nogil:
         Vec[T] all(T value)
         Vec[T] ramp()
         Vec[T] load(const void* source)
+        Vec[T] load_first(const char* source, int64_t count)
         Vec[T] load_as(const char* source, int kind)
         Vec[T] load_every(const char* source, int64_t step)
         Vec[T] load_every(const char* source, int64_t step, int phase)

@@ -21,6 +21,7 @@ include "index_check.pxi"
 include "expansion.pxi"
 include "copy.pxi"
 include "depthwise.pxi"
+include "products.pxi"
 include "keys.pxi"
 include "selection.pxi"
 include "ranks.pxi"
@@ -42,6 +43,7 @@ table.check_indices = check_indices
 table.expand = expand
 table.copy = copy
 table.transpose = transpose
+table.multiply = multiply
 table.weigh = weigh
 table.sum_taps = sum_taps
 table.encode = encode

@@ -1,0 +1,103 @@
+"""What a dense convolution and its weight gradient share: their tiles, and lists of offsets."""
+
+from libc.stdlib cimport getenv, atoi
+from .items cimport ceil_div
+from .parallel cimport reserve
+from .problem cimport Axis, Problem, is_padded, span_of
+from .staging cimport Staged, list_taps, plan_staging, stage
+from .tiling cimport (
+    BATCH, CHANNEL, SPATIAL, Order, dense_view, fit_tiles, image_order, order_of, start_tiling,
+    view_at, volume, whole,
+)
+
+
+cdef void plan_dense_tiles(
+    DenseTiles* tiles, const Correlation* conv, i64 windows, i64* scratch
+) noexcept nogil:
+    """Cut tiles of about that many `windows`, and reserve the scratch for reading them."""
+    cdef const Problem* problem = &conv.problem
+    cdef Tiling* tiling = &tiles.tiling
+    cdef Block everything = whole(problem, True)
+    cdef const Axis* axis
+    cdef int dim, dims = SPATIAL + problem.rank
+    tiles.conv = conv
+    tiles.depth, tiles.filters = problem.channels // problem.groups, problem.filters // problem.groups
+    tiles.chunk = max((atoi(getenv("K")) if getenv("K") else TERMS) // max(conv.taps, 1), 1)
+    if problem.channels_last and conv.taps <= TERMS // 4:
+        # Whole cache lines of each cell.
+        tiles.chunk = ceil_div(tiles.chunk * problem.itemsize, 64) * 64 // problem.itemsize
+    if tiles.depth <= tiles.chunk + tiles.chunk // 2:
+        tiles.chunk = tiles.depth
+    tiles.cost = volume(everything.count, dims) * (1 + conv.taps / 2.0) * tiles.filters
+    everything.count[CHANNEL], tiles.stages = 1, False
+    start_tiling(tiling, image_order(problem), everything.count)
+    for dim in range(SPATIAL, dims):
+        axis = &problem.axes[dim - SPATIAL]
+        tiling.least[dim] = span_of(axis) // axis.stride // axis.kernel
+        tiles.stages |= is_padded(axis)
+    fit_tiles(tiling, windows)
+    tiles.windows = volume(tiling.step, dims)
+    reserve(scratch, sizeof(Staged))
+    if not tiles.stages:
+        return
+    cdef Tiling chunk
+    everything.count = tiling.step
+    everything.count[CHANNEL] = tiles.chunk
+    start_tiling(&chunk, tiling.order, everything.count)
+    chunk.least = everything.count
+    tiles.staging.problem, tiles.staging.image = problem, conv.image
+    tiles.staging.itemsize = problem.itemsize
+    tiles.staging.fill = NULL
+    tiles.staging.conversion = NULL
+    plan_staging(&tiles.staging, &chunk, tiling.order, 0, 0)
+    tiles.buffer = reserve(scratch, tiles.staging.size)
+
+
+cdef Stencil read_chunk(const DenseTiles* tiles, char* scratch, const Block* tile) noexcept nogil:
+    """Return how to read a tile's channels, staged if any tap can miss the data."""
+    if tiles.stages:
+        return stage(&tiles.staging, <Staged*>scratch, scratch + tiles.buffer, tile)
+    cdef const Problem* problem = &tiles.conv.problem
+    cdef const Axis* axis
+    cdef Stencil stencil
+    cdef i64 stride
+    cdef int number
+    stencil.windows = view_at(&tiles.conv.image, tile.start, SPATIAL)
+    for number in range(problem.rank):
+        axis = &problem.axes[number]
+        stride = stencil.windows.strides[SPATIAL + number]
+        stencil.windows.data += (tile.start[SPATIAL + number] * axis.stride - axis.before) * stride
+        stencil.windows.strides[SPATIAL + number] = stride * min(axis.stride, axis.size)
+        stencil.tap_strides[number] = stride * min(axis.dilation, axis.size)
+    return stencil
+
+
+cdef i64 list_windows(
+    const DenseTiles* tiles, const Block* tile, const View* view, i64* offsets
+) noexcept nogil:
+    """Write the offset in `view` of each of a tile's windows, and return how many there are."""
+    cdef i64 listed = 1
+    cdef int dim
+    offsets[0] = 0
+    for dim in range(tiles.tiling.order.dims - 1, CHANNEL, -1):
+        listed = repeat_list(offsets, listed, tile.count[dim], view.strides[dim])
+    return repeat_list(offsets, listed, tile.count[BATCH], view.strides[BATCH])
+
+
+cdef i64 list_terms(
+    const DenseTiles* tiles, const i64* tap_strides, i64 channels, i64 channel_stride, i64* offsets
+) noexcept nogil:
+    """Write the offset of each tap of each channel, and return how many there are."""
+    list_taps(&tiles.conv.problem, tap_strides, offsets)
+    return repeat_list(offsets, tiles.conv.taps, channels, channel_stride)
+
+
+cdef View packed_view(
+    const DenseTiles* tiles, char* data, const Block* tile, i64 window_stride, i64 channel_stride
+) noexcept nogil:
+    """View a buffer that holds a tile's windows in the order of `list_windows`."""
+    cdef Order order = order_of(b"no", 2, tiles.conv.problem.rank)
+    cdef View view = dense_view(data, &order, tile.count, window_stride)
+    view.strides[CHANNEL] = channel_stride
+    view.end += tile.count[CHANNEL] * channel_stride
+    return view

@@ -10,15 +10,14 @@ from .dense_tiles cimport (
 )
 from .isa cimport row_kernels
 from .items cimport ceil_div, i64
-from .jobs cimport SLACK, Span
-from .nest cimport Nest, add_loop, copy_nest, nest_over, start_nest
+from .jobs cimport SLACK, Span, Sweep
+from .nest cimport Nest, add_loop, copy_nest, nest_over, start_nest, sweep_nest
 from .parallel cimport Workload, is_interrupted, reserve, run_tasks, thread_count
 from .problem cimport MOST_AXES, Axis, reach_of
 from .product_jobs cimport DESTINATION, LANE_BIAS, NOTHING, ROW_BIAS, Product
+from .reducers cimport sum_sweep
 from .staging cimport Stencil
 from .tiling cimport BATCH, CHANNEL, SPATIAL, Block, View, tile_at, view_at, volume
-
-from libc.stdlib cimport getenv, atoi
 
 cdef enum:
     WINDOWS = 576
@@ -128,6 +127,7 @@ cdef void convolve_tile(const void* shared, char* scratch, i64 index) noexcept n
     cdef i64 filters = min(plan.filters, tiles.filters - first)
     cdef Task task
     cdef View sums
+    cdef Sweep moving
     cdef Nest nest
     task.windows = task.cells = tile_at(&tiles.tiling, index // plan.parts // conv.problem.groups)
     task.span.rows = task.span.width = volume(task.windows.count, dims)
@@ -155,7 +155,12 @@ cdef void convolve_tile(const void* shared, char* scratch, i64 index) noexcept n
     sum_chunks(plan, scratch, &task, group)
     if plan.sums_pitch:
         nest_over(&nest, &task.result, &sums, task.windows.count, dims, -1)
-        copy_nest(&nest, size)
+        if task.result.strides[dims - 1] == size:
+            copy_nest(&nest, size)
+        else:
+            # A sweep can store every other item at once.
+            moving = sum_sweep(conv.problem.kind)
+            sweep_nest(&nest, &moving)
 
 
 cdef void share_filters(Plan* plan) noexcept nogil:
@@ -204,7 +209,7 @@ cdef i64 plan_packed_cells(Plan* plan) noexcept nogil:
 cdef Status dense_conv(const Correlation* conv) noexcept nogil:
     cdef Plan plan
     cdef i64 scratch = 0
-    plan_dense_tiles(&plan.tiles, conv, atoi(getenv("W")) if getenv("W") else WINDOWS, &scratch)
+    plan_dense_tiles(&plan.tiles, conv, WINDOWS, &scratch)
     share_filters(&plan)
     cdef i64 terms = plan.tiles.chunk * conv.taps, rows = terms
     if conv.problem.channels_last:

@@ -10,7 +10,7 @@ from .dense_tiles cimport (
     plan_dense_tiles, read_chunk,
 )
 from .isa cimport row_kernels
-from .items cimport ceil_div, clamp, i64
+from .items cimport ceil_div, i64
 from .jobs cimport SLACK, Span, Sweep
 from .nest cimport Nest, add_loop, copy_nest, nest_over, start_nest, sweep_nest
 from .parallel cimport DONE, NO_MEMORY, Workload, is_interrupted, reserve, run_tasks
@@ -19,12 +19,10 @@ from .reducers cimport sum_sweep
 from .staging cimport Stencil
 from .tiling cimport CHANNEL, SPATIAL, Block, View, tile_at, view_at
 
-from libc.stdlib cimport getenv, atoi
-
 cdef enum:
-    WINDOWS = 256
+    MOST_WINDOWS = 1024
+    PACKED_BYTES = 400 * 1024
     MOST_FILTERS = 192
-    MOST_ROWS = 576
     # The work is cut into about this many tasks, whatever the number of threads.
     TASKS = 32
     # A share has totals of its own, which this many windows pay for.
@@ -32,8 +30,8 @@ cdef enum:
 
 cdef struct Plan:
     DenseTiles tiles
-    # A block's filters and channels, and how many blocks a group has along each.
-    i64 filters, channels, filter_parts, channel_parts
+    # A block has this many filters and one chunk of channels. A group has so many along each.
+    i64 filters, filter_parts, channel_parts
     # Each share's copy of the gradient, `size` bytes apart.
     i64 shares, size
     char* copies
@@ -52,8 +50,6 @@ cdef void add_tile(
     cdef const DenseTiles* tiles = &plan.tiles
     cdef const Correlation* conv = tiles.conv
     cdef int dims = SPATIAL + conv.problem.rank
-    cdef i64 done = 0
-    cdef Stencil stencil
     cdef Span span
     cdef Nest nest
     tile.start[CHANNEL] = block.group * tiles.filters + block.filter
@@ -62,20 +58,16 @@ cdef void add_tile(
     cdef View packed = packed_view(tiles, <char*>job.b, &tile, plan.pitch, conv.problem.itemsize)
     nest_over(&nest, &packed, &grad, tile.count, dims, -1)
     copy_nest(&nest, conv.problem.itemsize)
-    while done < block.channels:
-        tile.start[CHANNEL] = block.group * tiles.depth + block.channel + done
-        tile.count[CHANNEL] = min(tiles.chunk, block.channels - done)
-        stencil = read_chunk(tiles, scratch, &tile)
-        if not done:
-            job.terms = list_windows(tiles, &tile, &stencil.windows, <i64*>job.a_terms)
-            list_terms(
-                tiles, stencil.tap_strides, tile.count[CHANNEL], stencil.windows.strides[CHANNEL],
-                <i64*>job.a_rows,
-            )
-        span.dst = scratch + plan.totals + done * conv.taps * plan.pitch
-        span.src, span.rows = stencil.windows.data, tile.count[CHANNEL] * conv.taps
-        row_kernels().multiply(&span, job)
-        done += tiles.chunk
+    tile.start[CHANNEL] = block.group * tiles.depth + block.channel
+    tile.count[CHANNEL] = block.channels
+    cdef Stencil stencil = read_chunk(tiles, scratch, &tile)
+    job.terms = list_windows(tiles, &tile, &stencil.windows, <i64*>job.a_terms)
+    span.rows = list_terms(
+        tiles, stencil.tap_strides, block.channels, stencil.windows.strides[CHANNEL],
+        <i64*>job.a_rows,
+    )
+    span.dst, span.src = scratch + plan.totals, stencil.windows.data
+    row_kernels().multiply(&span, job)
 
 
 cdef void write_block(
@@ -104,9 +96,9 @@ cdef void sum_block(const void* shared, char* scratch, i64 index) noexcept nogil
     cdef i64 tile, count = tiles.tiling.tiles, groups = tiles.conv.problem.groups
     cdef WeightBlock block
     block.filter, index = index % plan.filter_parts * plan.filters, index // plan.filter_parts
-    block.channel, index = index % plan.channel_parts * plan.channels, index // plan.channel_parts
+    block.channel, index = index % plan.channel_parts * tiles.chunk, index // plan.channel_parts
     block.filters = min(plan.filters, tiles.filters - block.filter)
-    block.channels = min(plan.channels, tiles.depth - block.channel)
+    block.channels = min(tiles.chunk, tiles.depth - block.channel)
     block.group = index % groups
     cdef i64 share = index // groups
     cdef Product job = Product(
@@ -127,7 +119,7 @@ cdef void sum_block(const void* shared, char* scratch, i64 index) noexcept nogil
 cdef void add_shares(const Plan* plan) noexcept nogil:
     cdef const Correlation* conv = plan.tiles.conv
     cdef Sweep job = sum_sweep(conv.problem.kind)
-    cdef i64[TASKS] offsets
+    cdef i64[TASKS + 1] offsets
     cdef Nest nest
     job.taps, job.offsets = plan.shares, list_evenly(<char*>offsets, plan.shares, plan.size)
     start_nest(&nest, &conv.image, &conv.image)
@@ -144,21 +136,23 @@ cdef Status dense_weight_backward(const Correlation* conv) noexcept nogil:
     cdef Plan plan
     cdef DenseTiles* tiles = &plan.tiles
     cdef i64 scratch = 0, unit = 64 // conv.problem.itemsize
-    plan_dense_tiles(tiles, conv, atoi(getenv("GW")) if getenv("GW") else WINDOWS, &scratch)
-    plan.filters = ceil_div(tiles.filters, ceil_div(tiles.filters, MOST_FILTERS) * unit) * unit
-    plan.channels = min(tiles.chunk * max(MOST_ROWS // (tiles.chunk * conv.taps), 1), tiles.depth)
+    cdef i64 filters = conv.problem.filters // conv.problem.groups
+    plan.filters = ceil_div(filters, ceil_div(filters, MOST_FILTERS) * unit) * unit
+    plan.pitch = pitch_of(plan.filters * conv.problem.itemsize)
+    plan.size = conv.weights.end - conv.weights.begin
+    plan_dense_tiles(tiles, conv, min(PACKED_BYTES // plan.pitch, <i64>MOST_WINDOWS), &scratch)
     plan.filter_parts = ceil_div(tiles.filters, plan.filters)
-    plan.channel_parts = ceil_div(tiles.depth, plan.channels)
+    plan.channel_parts = ceil_div(tiles.depth, tiles.chunk)
     cdef i64 blocks = conv.problem.groups * plan.filter_parts * plan.channel_parts
-    plan.shares = clamp(
-        tiles.tiling.tiles * tiles.windows // LEAST_SHARE_WINDOWS, 2 - (blocks > 1), max(TASKS // blocks, 1)
-    )
-    plan.shares = min(plan.shares + plan.shares * blocks % 2, tiles.tiling.tiles, <i64>TASKS)
-    plan.pitch, plan.size = pitch_of(plan.filters * conv.problem.itemsize), conv.weights.end - conv.weights.begin
+    cdef i64 wanted = min(tiles.tiling.tiles * tiles.windows // LEAST_SHARE_WINDOWS, TASKS // blocks)
+    plan.shares = max(wanted, 1)
+    # A small odd number of tasks would leave a thread idle for long.
+    plan.shares += plan.shares * blocks % 2 if blocks < 8 else 0
+    plan.shares = min(plan.shares, tiles.tiling.tiles)
     # Lanes past a row's end are multiplied too, and would be slow if they were subnormal.
     plan.packed = reserve(&scratch, tiles.windows * plan.pitch + SLACK)
     cdef i64 zeroed = scratch, rows = tiles.chunk * conv.taps
-    plan.totals = reserve(&scratch, plan.channels * conv.taps * plan.pitch + SLACK)
+    plan.totals = reserve(&scratch, tiles.chunk * conv.taps * plan.pitch + SLACK)
     plan.dst_rows, plan.a_rows = reserve(&scratch, 8 * rows), reserve(&scratch, 8 * rows)
     plan.a_terms = reserve(&scratch, 8 * tiles.windows)
     plan.b_terms = reserve(&scratch, 8 * tiles.windows)

@@ -3,10 +3,6 @@ from .items cimport i64
 from .staging cimport Staging, Stencil
 from .tiling cimport Block, Tiling, View
 
-cdef enum:
-    # A product sums about this many terms, so that a panel of its vectors fits the first cache.
-    TERMS = 144
-
 # How a dense convolution is cut: into tiles of windows, and chunks of each group's channels.
 cdef struct DenseTiles:
     const Correlation* conv

@@ -1,6 +1,5 @@
 """What a dense convolution and its weight gradient share: their tiles, and lists of offsets."""
 
-from libc.stdlib cimport getenv, atoi
 from .items cimport ceil_div
 from .parallel cimport reserve
 from .problem cimport Axis, Problem, is_padded, span_of
@@ -9,6 +8,10 @@ from .tiling cimport (
     BATCH, CHANNEL, SPATIAL, Order, dense_view, fit_tiles, image_order, order_of, start_tiling,
     view_at, volume, whole,
 )
+
+cdef enum:
+    # A product sums about this many terms: enough to pay for starting and storing its sums.
+    TERMS = 576
 
 
 cdef void plan_dense_tiles(
@@ -22,8 +25,8 @@ cdef void plan_dense_tiles(
     cdef int dim, dims = SPATIAL + problem.rank
     tiles.conv = conv
     tiles.depth, tiles.filters = problem.channels // problem.groups, problem.filters // problem.groups
-    tiles.chunk = max((atoi(getenv("K")) if getenv("K") else TERMS) // max(conv.taps, 1), 1)
-    if problem.channels_last and conv.taps <= TERMS // 4:
+    tiles.chunk = max(TERMS // max(conv.taps, 1), 1)
+    if problem.channels_last and conv.taps <= TERMS // 16:
         # Whole cache lines of each cell.
         tiles.chunk = ceil_div(tiles.chunk * problem.itemsize, 64) * 64 // problem.itemsize
     if tiles.depth <= tiles.chunk + tiles.chunk // 2:

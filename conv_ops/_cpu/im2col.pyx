@@ -5,7 +5,7 @@ from libc.string cimport memset
 from .axis_passes cimport Segment, segment_at
 from .items cimport floor_div, i64
 from .nest cimport Nest, add_loop, copy_nest, nest_over
-from .parallel cimport Workload, reserve, run_tasks
+from .parallel cimport CACHED_BYTES, Workload, reserve, run_tasks
 from .problem cimport CONSTANT, MOST_AXES, Axis, is_padded
 from .reducers cimport fill_items
 from .shifted cimport shift_planes, taps_are_shifts
@@ -16,7 +16,8 @@ from .tiling cimport (
 )
 
 cdef enum:
-    TILE_BYTES = 24 * 1024
+    TILE_BYTES = 32 * 1024
+    AHEAD_BYTES = 8 * 1024
     # Cells this large are worth a copy each, so borders need no staging.
     LEAST_UNSTAGED_CELL_BYTES = 64
 
@@ -26,7 +27,7 @@ cdef struct Plan:
     View columns
     i64[MOST_AXES] tap_strides
     bint padded, stages
-    i64 buffer
+    i64 buffer, ahead
 
 
 cdef void copy_windows(
@@ -38,6 +39,7 @@ cdef void copy_windows(
     cdef View columns = view_at(&plan.columns, windows.start, dims)
     cdef Nest nest
     nest_over(&nest, &columns, &stencil.windows, windows.count, dims, -1)
+    nest.aux = plan.ahead
     for axis in range(problem.rank):
         nest.dst += taps.start[axis] * plan.tap_strides[axis]
         add_loop(&nest, taps.count[axis], plan.tap_strides[axis], stencil.tap_strides[axis], 0)
@@ -147,8 +149,9 @@ cdef Status im2col(const Problem* problem, Operands* operands) noexcept nogil:
     cdef const char* groups = b"ocn" if wanted == c"n" else b"noc" if wanted == c"c" else b"nco"
     plan_staging(
         &plan.staging, &plan.tiling, order_of(groups, 3, problem.rank),
-        TILE_BYTES if plan.stages else 4 * TILE_BYTES, cost,
+        TILE_BYTES if plan.stages else 8 * TILE_BYTES, cost,
     )
+    plan.ahead = AHEAD_BYTES if cost > CACHED_BYTES else 0
     reserve(&scratch, sizeof(Staged))
     plan.buffer = reserve(
         &scratch, plan.staging.size if plan.stages else plan.tiling.step[CHANNEL] * problem.itemsize

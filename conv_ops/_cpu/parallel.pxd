@@ -1,5 +1,9 @@
 from .items cimport i64
 
+cdef enum:
+    # Long runs of arrays that fit in a typical last cache arrive quicker without prefetching.
+    CACHED_BYTES = 20 << 20
+
 cdef enum Status:
     DONE
     NO_MEMORY

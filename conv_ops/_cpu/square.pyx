@@ -5,7 +5,7 @@ from .isa cimport row_kernels
 from .items cimport I64, ceil_div, i64, size_of
 from .jobs cimport KEEP, MAX, SLACK, SUM, Span, Strips, Sweep
 from .nest cimport Nest, copy_nest, nest_over, sweep_nest
-from .parallel cimport DONE, Workload, reserve, run_tasks
+from .parallel cimport CACHED_BYTES, DONE, Workload, reserve, run_tasks
 from .problem cimport FIXED, Axis, DivisorRule, Range, cells_under, reach_of, span_of
 from .reducers cimport as_stored
 from .separable cimport reduce_separably
@@ -21,8 +21,6 @@ cdef enum:
     TILE_BYTES = 96 * 1024
     # Small planes go about this much at a time, and are prefetched as far ahead.
     CHUNK_BYTES = 8 * 1024
-    # Larger ones arrive quicker without prefetching, while they fit in a typical last cache.
-    CACHED_BYTES = 20 << 20
     # Bytes by which a strip's loads may stray before and after a row.
     MARGIN = 1024
 

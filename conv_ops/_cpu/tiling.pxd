@@ -184,11 +184,19 @@ cdef inline void fit_tiles(Tiling* tiling, double cells) noexcept nogil:
 
 cdef inline void fit_shared_tiles(Tiling* tiling, double cells, double cost) noexcept nogil:
     """As `fit_tiles`, but cut costly work finely enough for threads to share and stop it."""
-    cdef double everything = 1
+    cdef double pieces = max(min(cost / 100e3, 64.0), cost / 100e6)
     cdef int dim
+    fit_tiles(tiling, cells)
+    if tiling.tiles >= pieces or pieces < 2:
+        return
+    # Halos are left out of this, or tiles would be many times too small.
+    cdef Tiling finer = tiling[0]
     for dim in range(tiling.order.dims):
-        everything *= footprint(tiling, dim, tiling.total[dim])
-    fit_tiles(tiling, min(cells, everything / max(min(cost / 100e3, 64.0), cost / 100e6, 1.0)))
+        finer.most[dim], finer.scale[dim], finer.halo[dim] = tiling.step[dim], 1, 0
+    fit_tiles(&finer, volume(tiling.total, tiling.order.dims) / pieces)
+    tiling.tiles = finer.tiles
+    tiling.step = finer.step
+    tiling.parts = finer.parts
 
 
 cdef inline Block tile_at(const Tiling* tiling, i64 index) noexcept nogil:

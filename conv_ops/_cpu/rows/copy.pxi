@@ -1,18 +1,21 @@
 # Strided copies of plain bits. The destination's lanes are contiguous.
+# For `copy`, `aux` is how far on to prefetch the destination, or 0.
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
 from conv_ops._cpu.items cimport i64
 from conv_ops._cpu.jobs cimport Span
-from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Bits, Vec, copy_short, transpose_square
+from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Bits, Vec, copy_short, prefetch, transpose_square
 
 
-cdef inline void copy_long(char* dst, const char* src, i64 size) noexcept nogil:
+cdef inline void copy_long(char* dst, const char* src, i64 size, i64 ahead) noexcept nogil:
     """Copy a vector or more, with every store but the first and last aligned."""
     cdef Vec[uint8_t] v
     cdef i64 done = VECTOR_BYTES - <i64>(<size_t>dst % VECTOR_BYTES), last = size - VECTOR_BYTES
     v.load(src).store(dst)
     while done < last:
+        if ahead:
+            prefetch(dst + ahead + done)
         v.load(src + done).store(dst + done)
         done += VECTOR_BYTES
     v.load(src + last).store(dst + last)
@@ -28,8 +31,12 @@ cdef inline void copy_runs(const Span* shared_span, i64 size, i64 least) noexcep
     for block in range(span.blocks):
         dst, src = span.dst + block * span.dst_block, span.src + block * span.src_block
         for _row in range(span.rows):
+            if span.aux:
+                prefetch(dst + span.aux)
+                if least >= 64:
+                    prefetch(dst + span.aux + size - 1)
             if least > VECTOR_BYTES:
-                copy_long(dst, src, size)
+                copy_long(dst, src, size, span.aux)
             elif least == VECTOR_BYTES:
                 v.load(src).store(dst)
                 v.load(src + size - least).store(dst + size - least)
@@ -52,9 +59,13 @@ cdef inline void copy_spaced(const Span* shared_span, i64 step, Bits like) noexc
             lane = 0
             if step:
                 while lane < last:
+                    if span.aux:
+                        prefetch(<char*>(dst + lane) + span.aux)
                     v.load_every(<const char*>(src + lane * step), step).store(dst + lane)
                     lane += lanes
                 if <const Bits*>span.end - src >= (last + lanes) * step:
+                    if span.aux:
+                        prefetch(<char*>(dst + last) + span.aux)
                     v = v.load_every(<const char*>(src + last * step), step)
                     if span.width >= lanes:
                         v.store(dst + last)
@@ -106,9 +117,9 @@ cdef void copy(const Span* span, void* argument) noexcept nogil:
         copy_runs(span, 1, 1)
 
 
-cdef void transpose_as(const Span* shared_span, Bits like) noexcept nogil:
+cdef inline void transpose_squares(const Span* shared_span, i64 side, Bits like) noexcept nogil:
     cdef Span span = shared_span[0]
-    cdef i64 block, row, lane, side = 16 // sizeof(Bits), pitch = span.src_step * sizeof(Bits)
+    cdef i64 block, row, lane, pitch = span.src_step * sizeof(Bits)
     cdef char* dst
     cdef const char* src
     for block in range(span.blocks):
@@ -122,10 +133,18 @@ cdef void transpose_as(const Span* shared_span, Bits like) noexcept nogil:
             while lane < span.width:
                 lane = min(lane, span.width - side)
                 transpose_square(
-                    <Bits*>dst + lane, span.dst_row, <const Bits*>(src + lane * pitch), pitch
+                    <Bits*>dst + lane, span.dst_row, <const Bits*>(src + lane * pitch), pitch, side
                 )
                 lane += side
             row += side
+
+
+cdef void transpose_as(const Span* span, Bits like) noexcept nogil:
+    cdef i64 lanes = VECTOR_BYTES // sizeof(Bits)
+    if sizeof(Bits) >= 4 and min(span.rows, span.width) >= lanes:
+        transpose_squares(span, lanes, like)
+    else:
+        transpose_squares(span, 16 // sizeof(Bits), like)
 
 
 cdef void transpose(const Span* span, void* argument) noexcept nogil:

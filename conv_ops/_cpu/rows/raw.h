@@ -117,11 +117,10 @@ static CONV_INLINE void copy_short(char* to, const char* from, int64_t size, int
     else *to = *from;
 }
 
-// Transposes a square of 16 bytes a side.
-template <class T>
-static CONV_INLINE void transpose_square(T* to, int64_t to_row, const T* from, int64_t from_row) {
-    constexpr int N = 16 / sizeof(T);
+template <class T, int N>
+static CONV_INLINE void transpose_lanes(T* to, int64_t to_row, const T* from, int64_t from_row) {
     Raw<T, N> rows[N], next[N];
+#pragma GCC unroll 16
     for (int i = 0; i < N; i++) rows[i] = read_raw<Raw<T, N>>((const char*)from + i * from_row);
 #pragma GCC unroll 4
     for (int round = 1; round < N; round *= 2) {
@@ -131,7 +130,17 @@ static CONV_INLINE void transpose_square(T* to, int64_t to_row, const T* from, i
             next[2 * i] = shuffle(a, b, [](int l) { return l / 2 + l % 2 * N; });
             next[2 * i + 1] = shuffle(a, b, [](int l) { return N / 2 + l / 2 + l % 2 * N; });
         }
+#pragma GCC unroll 16
         for (int i = 0; i < N; i++) rows[i] = next[i];
     }
-    for (int i = 0; i < N; i++) memcpy((char*)to + i * to_row, &rows[i], 16);
+#pragma GCC unroll 16
+    for (int i = 0; i < N; i++) memcpy((char*)to + i * to_row, &rows[i], sizeof rows[i]);
+}
+
+// Transposes a square of 16 bytes a side or, for items of 4 bytes or more, of a whole vector.
+template <class T>
+static CONV_INLINE void transpose_square(T* to, int64_t to_row, const T* from, int64_t from_row, int side) {
+    if constexpr (sizeof(T) >= 4)
+        if (side * sizeof(T) > 16) return transpose_lanes<T, VECTOR_BYTES / sizeof(T)>(to, to_row, from, from_row);
+    transpose_lanes<T, 16 / sizeof(T)>(to, to_row, from, from_row);
 }

@@ -31,7 +31,7 @@ cdef extern from "rows/simd.h" nogil:
     void prefetch(const void* address)
     void prefetch_near(const void* address)
     void copy_short(char* to, const char* source, int64_t size, int64_t least)
-    void transpose_square[T](T* to, int64_t to_row, const T* source, int64_t source_row)
+    void transpose_square[T](T* to, int64_t to_row, const T* source, int64_t source_row, int side)
 
     cdef cppclass Vec[T]:
         # These are static in C++, but Cython cannot name a fused type's static method.

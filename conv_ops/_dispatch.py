@@ -6,7 +6,7 @@ from numpy import ndarray
 
 from ._arrays import kind_of
 from ._arrays.resident import HOST_KIND
-from ._composed import kernel_for
+from ._execute import chained_kernel
 from ._planning.cache import cached_plan
 from ._planning.frame import Planner
 from ._plugins import registry
@@ -30,12 +30,15 @@ def call(
 def _remember(
     planner: Planner, arrays: tuple[Any, ...], options: tuple[Any, ...], backend: str | None
 ) -> None:
-    """Record a call that needs nothing but one host kernel."""
+    """Record a call that needs nothing but host kernels."""
     if not all(type(array) is ndarray and HOST.is_dense(array) for array in arrays):
         return
-    (request, *later), shapes = cached_plan(planner, tuple(map(HOST_KIND.spec, arrays)), options)
-    name = registry.resolve(backend)
-    if later or not request.outputs[0].nbytes or (name and registry.named(name).memory is not HOST):
+    steps, shapes = cached_plan(planner, tuple(map(HOST_KIND.spec, arrays)), options)
+    name, inputs = registry.resolve(backend), steps[0].inputs
+    if name and registry.named(name).memory is not HOST:
         return
-    if all(array.dtype == want.dtype for array, want in zip(arrays, request.inputs, strict=True)):
-        record(planner, arrays, options, backend, kernel_for(request, HOST, name), request, shapes)
+    if all(step.outputs[0].nbytes for step in steps) and all(
+        array.dtype == want.dtype for array, want in zip(arrays, inputs, strict=True)
+    ):
+        kernel = chained_kernel(steps, HOST, name)
+        record(planner, arrays, options, backend, kernel, inputs, steps[-1].outputs, shapes)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ._composed import kernel_for, run_kernel
 from ._plugins import registry
-from ._plugins.backend import BackendError
+from ._plugins.backend import BackendError, Kernel
 from ._plugins.memory import HOST, Memory
 from ._request import Operand, Request
 
@@ -40,6 +40,23 @@ def execute(
             if destination is not result:
                 memory.copy(destination, result)
     return tuple(out)
+
+
+def chained_kernel(steps: Sequence[Request], memory: Memory, backend: str | None) -> Kernel:
+    """Return one kernel for `steps`, each of which takes the one result of the one before."""
+    *earlier, last = steps
+    finish = kernel_for(last, memory, backend)
+    if not earlier:
+        return finish
+    start, before = chained_kernel(earlier, memory, backend), earlier[-1]
+    count, (made,), (taken,) = len(steps[0].inputs), before.outputs, last.inputs
+
+    def kernel(*arrays: Any) -> None:
+        between = allocate(before, made, memory)
+        start(*arrays[:count], between)
+        finish(between.reshape(taken.shape), *arrays[count:])
+
+    return kernel
 
 
 def allocate(request: Request, operand: Operand, memory: Memory) -> Any:

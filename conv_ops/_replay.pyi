@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._request import Request
+from ._request import Operand
 
 def fingerprint(value: object) -> bytes | None: ...
 def record(
@@ -10,7 +10,8 @@ def record(
     options: tuple[Any, ...],
     backend: str | None,
     kernel: Callable[..., object],
-    request: Request,
+    inputs: tuple[Operand, ...],
+    outputs: tuple[Operand, ...],
     shapes: Sequence[tuple[int, ...]],
 ) -> None: ...
 def replay(

@@ -10,6 +10,7 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from ._addressed cimport MOST_OPERANDS, AddressedKernel
 from ._allocation cimport new_array
 
 from ._plugins.registry import preferred
@@ -40,6 +41,7 @@ cdef bint append_value(Key* key, value) except -1:
     cdef int64_t number = 0
     cdef double real
     cdef int overflow
+    cdef unsigned char small
     cdef Py_ssize_t size
     cdef const char* text
     kind = type(value)
@@ -47,6 +49,9 @@ cdef bint append_value(Key* key, value) except -1:
         return append(key, c"N" if value is None else c"T" if value is True else c"F", &number, 0)
     if kind is int:
         number = PyLong_AsLongLongAndOverflow(value, &overflow)
+        if 0 <= number < 256:
+            small = number
+            return append(key, c"b", &small, 1)
         return not overflow and append(key, c"i", &number, 8)
     if kind is str:
         text = PyUnicode_AsUTF8AndSize(value, &size)
@@ -141,15 +146,15 @@ cdef class Recording:
 cdef dict recordings = {}
 
 
-def record(planner, tuple arrays, tuple options, backend, kernel, request, shapes):
-    """Remember that this call is `kernel`, which runs `request`."""
+def record(planner, tuple arrays, tuple options, backend, kernel, inputs, outputs, shapes):
+    """Remember that this call is `kernel`, which takes those operands."""
     key = call_key(planner, arrays, options, backend)
     if key is None:
         return
     cdef Recording recording = Recording()
     recording.planner, recording.kernel = planner, kernel
-    recording.operands = tuple([Slot(o.shape, o.dtype) for o in request.inputs + request.outputs])
-    recording.results = tuple([Slot(s, o.dtype) for s, o in zip(shapes, request.outputs)])
+    recording.operands = tuple([Slot(o.shape, o.dtype) for o in inputs + outputs])
+    recording.results = tuple([Slot(s, o.dtype) for s, o in zip(shapes, outputs)])
     if len(recordings) >= MOST_CALLS:
         recordings.clear()
     recordings[key] = recording
@@ -163,13 +168,19 @@ def replay(planner, tuple arrays, tuple options, backend):
     cdef Recording recording = <Recording>found
     try:
         first = (<Slot>recording.results[0]).allocate()
-        if len(recording.results) == 1:
-            result, arrays = first, arrays + (first,)
-        else:
-            result = (first, (<Slot>recording.results[1]).allocate())
-            arrays = arrays + result
+        second = (<Slot>recording.results[1]).allocate() if len(recording.results) > 1 else None
     except MemoryError:
         return None
-    cdef Py_ssize_t i
-    recording.kernel(*[(<Slot>recording.operands[i]).view(arrays[i]) for i in range(len(arrays))])
-    return result
+    cdef char* data[MOST_OPERANDS]
+    cdef Py_ssize_t i, inputs = len(arrays)
+    if isinstance(recording.kernel, AddressedKernel):
+        for i in range(inputs + len(recording.results)):
+            array = arrays[i] if i < inputs else first if i == inputs else second
+            data[i] = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
+        (<AddressedKernel>recording.kernel).run(data)
+    else:
+        arrays += (first,) if second is None else (first, second)
+        recording.kernel(
+            *[(<Slot>recording.operands[i]).view(arrays[i]) for i in range(len(arrays))]
+        )
+    return first if second is None else (first, second)

@@ -131,7 +131,8 @@ cdef void convolve_tile(const void* shared, char* scratch, i64 index) noexcept n
     cdef Nest nest
     task.windows = task.cells = tile_at(&tiles.tiling, index // plan.parts // conv.problem.groups)
     task.span.rows = task.span.width = volume(task.windows.count, dims)
-    task.windows.start[CHANNEL], task.windows.count[CHANNEL] = group * tiles.filters + first, filters
+    task.windows.start[CHANNEL] = group * tiles.filters + first
+    task.windows.count[CHANNEL] = filters
     sums = task.result = view_at(&conv.windows, task.windows.start, dims)
     task.weights = conv.weights.data + group * conv.weights.group + first * conv.weights.filter
     task.job = Product(

@@ -144,7 +144,9 @@ cdef Status dense_weight_backward(const Correlation* conv) noexcept nogil:
     plan.filter_parts = ceil_div(tiles.filters, plan.filters)
     plan.channel_parts = ceil_div(tiles.depth, tiles.chunk)
     cdef i64 blocks = conv.problem.groups * plan.filter_parts * plan.channel_parts
-    cdef i64 wanted = min(tiles.tiling.tiles * tiles.windows // LEAST_SHARE_WINDOWS, TASKS // blocks)
+    cdef i64 wanted = min(
+        tiles.tiling.tiles * tiles.windows // LEAST_SHARE_WINDOWS, TASKS // blocks
+    )
     plan.shares = max(wanted, 1)
     # A small odd number of tasks would leave a thread idle for long.
     plan.shares += plan.shares * blocks % 2 if blocks < 8 else 0

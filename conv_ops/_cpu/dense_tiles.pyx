@@ -3,10 +3,10 @@
 from .items cimport ceil_div
 from .parallel cimport reserve
 from .problem cimport Axis, Problem, is_padded, span_of
-from .staging cimport Staged, list_taps, plan_staging, stage
+from .staging cimport Staged, list_taps, plan_staging, stage, stencil_in_image
 from .tiling cimport (
     BATCH, CHANNEL, SPATIAL, Order, dense_view, fit_tiles, image_order, order_of, start_tiling,
-    view_at, volume, whole,
+    volume, whole,
 )
 
 cdef enum:
@@ -24,7 +24,8 @@ cdef void plan_dense_tiles(
     cdef const Axis* axis
     cdef int dim, dims = SPATIAL + problem.rank
     tiles.conv = conv
-    tiles.depth, tiles.filters = problem.channels // problem.groups, problem.filters // problem.groups
+    tiles.depth = problem.channels // problem.groups
+    tiles.filters = problem.filters // problem.groups
     tiles.chunk = max(TERMS // max(conv.taps, 1), 1)
     if problem.channels_last and conv.taps <= TERMS // 16:
         # Whole cache lines of each cell.
@@ -60,19 +61,7 @@ cdef Stencil read_chunk(const DenseTiles* tiles, char* scratch, const Block* til
     """Return how to read a tile's channels, staged if any tap can miss the data."""
     if tiles.stages:
         return stage(&tiles.staging, <Staged*>scratch, scratch + tiles.buffer, tile)
-    cdef const Problem* problem = &tiles.conv.problem
-    cdef const Axis* axis
-    cdef Stencil stencil
-    cdef i64 stride
-    cdef int number
-    stencil.windows = view_at(&tiles.conv.image, tile.start, SPATIAL)
-    for number in range(problem.rank):
-        axis = &problem.axes[number]
-        stride = stencil.windows.strides[SPATIAL + number]
-        stencil.windows.data += (tile.start[SPATIAL + number] * axis.stride - axis.before) * stride
-        stencil.windows.strides[SPATIAL + number] = stride * min(axis.stride, axis.size)
-        stencil.tap_strides[number] = stride * min(axis.dilation, axis.size)
-    return stencil
+    return stencil_in_image(&tiles.conv.problem, &tiles.conv.image, tile)
 
 
 cdef i64 list_windows(

@@ -6,7 +6,7 @@ from .isa cimport row_kernels
 from .items cimport ceil_div, i64, write_real
 from .jobs cimport Depthwise, RowKernel
 from .nest cimport Loop, Nest, add_loop, run_nest, start_nest
-from .parallel cimport DONE, NO_MEMORY, Workload, reserve, run_tasks
+from .parallel cimport NO_MEMORY, Workload, reserve, run_tasks
 from .problem cimport MOST_AXES, Problem
 from .staging cimport Staged, Staging, Stencil, list_taps, plan_staging, stage
 from .tiling cimport (

@@ -146,6 +146,18 @@ cdef struct Strips:
     # Set if the source may hold a NaN, which leaves a maximum wrong.
     bint saw_nan
 
+# dst = the sum of `height` by `width` cells of `channels` items, divided as for `Strips`.
+# `src` holds `rows` by `columns` items. The first window starts at `first_row`, maybe outside them.
+cdef struct Running:
+    int work, src_kind, dst_kind
+    i64 height, width, channels, rows, columns, first_row
+    # Zeros, from a window before the first one. The columns of `src` start at `first_column`.
+    char* sums
+    i64 first_column
+    const char* row_divisors
+    const char* lane_divisors
+    double divisor
+
 # Each tap is the row at its source offset, with `fill` in the lanes that its masks leave out: one
 # bit per lane, one word per vector. Taps go to their own `dst_offsets`, or with none are summed.
 cdef struct Shifts:
@@ -164,6 +176,7 @@ cdef struct RowKernels:
     RowKernel scan
     RowKernel doubling
     RowKernel strips
+    RowKernel running
     RowKernel shifts
     # Its job is in pick_jobs.pxd.
     RowKernel pick

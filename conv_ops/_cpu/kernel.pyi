@@ -1,9 +1,7 @@
-from typing import Any
-
+from .._addressed import AddressedKernel
 from .._request import Request
 
 DRIVERS: dict[str, int]
 
-class CompiledKernel:
+class CompiledKernel(AddressedKernel):
     def __init__(self, request: Request) -> None: ...
-    def __call__(self, *arrays: Any) -> None: ...

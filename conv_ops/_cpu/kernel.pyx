@@ -1,9 +1,9 @@
 """A request translated to C once, and callable on arrays many times."""
 
 cimport cython
-cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
+from .._addressed cimport AddressedKernel
 from .argmax cimport pool_with_indices
 from .convolve cimport conv, conv_transpose, conv_weight_backward
 from .im2col cimport im2col
@@ -27,8 +27,6 @@ cdef extern from *:
     """
     # Tells Cython to raise the exception that a signal handler has left set.
     int pending_error() except -1
-
-cnp.import_array()
 
 cdef enum:
     # Below this many bytes, a call is over sooner than another thread could take the GIL.
@@ -95,7 +93,7 @@ cdef Problem problem_of(request):
 
 
 @cython.final
-cdef class CompiledKernel:
+cdef class CompiledKernel(AddressedKernel):
     cdef object request
     cdef Problem problem
     cdef Driver driver
@@ -111,15 +109,14 @@ cdef class CompiledKernel:
         size = sum([operand.nbytes for operand in request.inputs + request.outputs])
         self.holds_gil = size < LEAST_BYTES_WITHOUT_GIL
 
-    def __call__(self, *arrays):
-        cdef Operands operands = Operands(NULL, NULL, NULL, NULL, NULL, -1)
-        operands.first, operands.result = data_of(arrays[0]), data_of(arrays[self.inputs])
+    cdef int run(self, char** data) except -1:
+        cdef Operands operands = Operands(data[0], NULL, NULL, data[self.inputs], NULL, -1)
         if self.inputs > 1:
-            operands.second = data_of(arrays[1])
+            operands.second = data[1]
         if self.inputs > 2:
-            operands.third = data_of(arrays[2])
+            operands.third = data[2]
         if self.has_indices:
-            operands.indices = <i64*>data_of(arrays[self.inputs + 1])
+            operands.indices = <i64*>data[self.inputs + 1]
         cdef Status status
         if self.holds_gil:
             status = self.driver(&self.problem, &operands)
@@ -135,7 +132,4 @@ cdef class CompiledKernel:
                 f"{self.request.operation} could not allocate its working memory for kernel "
                 f"{self.request.window.kernel}; free some memory, or pass a smaller array"
             )
-
-
-cdef inline char* data_of(cnp.ndarray array) except? NULL:
-    return <char*>cnp.PyArray_DATA(array)
+        return 0

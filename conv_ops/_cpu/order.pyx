@@ -4,14 +4,14 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int16_t
 
 from .isa cimport row_kernels
-from .items cimport F32, I16, I32, I64, U8, Item, ceil_div, floor_div, i64, size_of, write_integer
+from .items cimport F32, I16, I32, I64, U8, Item, ceil_div, i64, size_of, write_integer
 from .jobs cimport Span, Sweep
 from .order_jobs cimport BYTE_VALUES, LARGEST_NETWORK, MOST_LANE_TAPS, Histograms, Rank, rank_room
 from .order_walk cimport coding_of, rank_by_walking, rank_windows, walking_cycles
 from .parallel cimport DONE, Workload, reserve, run_tasks
-from .problem cimport REDUCE_MODE, Axis, Range, as_planes, reach_of, span_of
+from .problem cimport REDUCE_MODE, Axis, Range, as_planes, reach_of, span_of, unpadded_windows
 from .reducers cimport sum_sweep
-from .staging cimport Staged, Staging, Stencil, list_taps, plan_staging, stage
+from .staging cimport Staged, Staging, Stencil, list_taps, plan_staging, stage, stencil_in_image
 from .tiling cimport (
     BATCH, CHANNEL, SPATIAL, Block, Tiling, View, advance, array_view, fit_shared_tiles,
     image_order, offset_of, start_tiling, tile_at, view_at, volume, whole,
@@ -43,13 +43,6 @@ cdef struct State:
     bint listed
 
 
-cdef inline Range unpadded_windows(const Axis* axis) noexcept nogil:
-    return Range(
-        max(ceil_div(axis.low + axis.before, axis.stride), 0),
-        min(floor_div(axis.high + axis.before - span_of(axis), axis.stride) + 1, axis.windows),
-    )
-
-
 cdef bint needs_marks(const Plan* plan, const Block* windows) noexcept nogil:
     cdef Range inner
     cdef int dim
@@ -58,21 +51,6 @@ cdef bint needs_marks(const Plan* plan, const Block* windows) noexcept nogil:
         if windows.start[dim] < inner.start or windows.start[dim] + windows.count[dim] > inner.stop:
             return True
     return plan.operands.second != NULL
-
-
-cdef Stencil stencil_in_image(const Plan* plan, const Block* tile) noexcept nogil:
-    cdef Stencil stencil
-    cdef const Axis* axis
-    cdef i64 stride
-    cdef int number
-    stencil.windows = view_at(&plan.items.image, tile.start, SPATIAL)
-    for number in range(plan.problem.rank):
-        axis = &plan.problem.axes[number]
-        stride = stencil.windows.strides[SPATIAL + number]
-        stencil.windows.data += (tile.start[SPATIAL + number] * axis.stride - axis.before) * stride
-        stencil.windows.strides[SPATIAL + number] *= min(axis.stride, axis.size)
-        stencil.tap_strides[number] = stride * min(axis.dilation, axis.size)
-    return stencil
 
 
 cdef void slide_histograms(
@@ -112,7 +90,7 @@ cdef void rank_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     for dim in range(plan.tiling.order.dims):
         tile.start[dim] += plan.block.start[dim]
     if not plan.is_staged:
-        stencil = stencil_in_image(plan, &tile)
+        stencil = stencil_in_image(problem, &plan.items.image, &tile)
     else:
         stencil = stage(&plan.items, &state.items, scratch + plan.item_buffer, &tile)
         if needs_marks(plan, &tile):

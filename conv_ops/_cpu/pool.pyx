@@ -3,8 +3,9 @@
 from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free, malloc
 
-from .exponents cimport exponent_of, is_moderate, reciprocal_of
 from .axis_passes cimport TAPS_PER_SWEEP
+from .box_filter cimport average_by_running_sums, suits_running_sums
+from .exponents cimport exponent_of, is_moderate, reciprocal_of
 from .isa cimport row_kernels
 from .items cimport F64, ceil_div, clamp, i64, is_real, size_of
 from .jobs cimport ABSOLUTE, KEEP, MAX, POWER, SQUARE
@@ -217,6 +218,8 @@ cdef Status pool(const Problem* problem, Operands* operands) noexcept nogil:
                 return pool_in_parts(&simple, &how, operands, part, row)
     if not set_up(&how, &simple, longest_chain(&simple)):
         return walk_everything(&simple, operands)
+    if suits_running_sums(&simple, &how):
+        return average_by_running_sums(&simple, &how, operands)
     cdef Picking picking
     if suits_picks(&simple, &how) and plan_pool_picks(
         &picking, &simple, &how.reading, how.divides, operands

@@ -90,6 +90,13 @@ cdef inline bint is_padded(const Axis* axis) noexcept nogil:
     )
 
 
+cdef inline Range unpadded_windows(const Axis* axis) noexcept nogil:
+    return Range(
+        max(ceil_div(axis.low + axis.before, axis.stride), 0),
+        min(floor_div(axis.high + axis.before - span_of(axis), axis.stride) + 1, axis.windows),
+    )
+
+
 cdef inline i64 scaled_down(i64 value, i64 numerator, i64 denominator, bint up) noexcept nogil:
     return <i64>((<i128>value * numerator + (denominator - 1 if up else 0)) // denominator)
 

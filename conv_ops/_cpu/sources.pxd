@@ -1,9 +1,9 @@
 # Where each result along one axis takes its items from: a window's cells, or a cell's taps.
 
-from .items cimport ceil_div, floor_div, i64
+from .items cimport floor_div, i64
 from .problem cimport (
     CONSTANT, Axis, DivisorRule, PadMode, Range, Taps, data_taps, divisor_factor, most_overlap,
-    most_taps, reach_of, source_of, span_of, windows_over,
+    most_taps, reach_of, source_of, span_of, unpadded_windows, windows_over,
 )
 
 cdef struct Sources:
@@ -22,11 +22,7 @@ cdef struct Sources:
 
 
 cdef inline Sources pool_sources(const Axis* axis, DivisorRule rule, i64 pitch) noexcept nogil:
-    cdef Range regular = Range(0, 0)
-    if not axis.adaptive:
-        regular.start = max(ceil_div(axis.low + axis.before, axis.stride), 0)
-        regular.stop = floor_div(axis.high + axis.before - span_of(axis), axis.stride) + 1
-        regular.stop = min(regular.stop, axis.windows)
+    cdef Range regular = Range(0, 0) if axis.adaptive else unpadded_windows(axis)
     return Sources(
         axis, False, CONSTANT, rule, pitch, 0, most_taps(axis), regular, 1,
         min(axis.stride, axis.size) * pitch,

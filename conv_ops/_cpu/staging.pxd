@@ -33,4 +33,7 @@ cdef void plan_staging(
 cdef Stencil stage(
     const Staging* staging, Staged* staged, char* buffer, const Block* windows
 ) noexcept nogil
+cdef Stencil stencil_in_image(
+    const Problem* problem, const View* image, const Block* windows
+) noexcept nogil
 cdef void list_taps(const Problem* problem, const i64* tap_strides, i64* offsets) noexcept nogil

@@ -8,7 +8,7 @@ from .nest cimport Nest, add_loop, copy_nest, start_nest, sweep_nest
 from .problem cimport CONSTANT, Axis, reach_of, source_of, span_of
 from .reducers cimport fill_items
 from .tiling cimport (
-    BATCH, CHANNEL, MOST_DIMS, SPATIAL, dense_view, fit_shared_tiles, offset_of, volume,
+    BATCH, CHANNEL, MOST_DIMS, SPATIAL, dense_view, fit_shared_tiles, offset_of, view_at, volume,
 )
 
 
@@ -147,6 +147,25 @@ cdef Stencil stage(
             &nest, windows.count[dim], stencil.windows.strides[dim], staging.image.strides[dim], 0
         )
     copy_axes(staging, windows, &nest, 0)
+    return stencil
+
+
+cdef Stencil stencil_in_image(
+    const Problem* problem, const View* image, const Block* windows
+) noexcept nogil:
+    """Return how to read windows that meet no padding, with no copy."""
+    cdef Stencil stencil
+    cdef const Axis* axis
+    cdef i64 stride
+    cdef int number, dim
+    stencil.windows = view_at(image, windows.start, SPATIAL)
+    for number in range(problem.rank):
+        axis = &problem.axes[number]
+        dim = SPATIAL + number
+        stride = stencil.windows.strides[dim]
+        stencil.windows.data += (windows.start[dim] * axis.stride - axis.before) * stride
+        stencil.windows.strides[dim] *= min(axis.stride, axis.size)
+        stencil.tap_strides[number] = stride * min(axis.dilation, axis.size)
     return stencil
 
 

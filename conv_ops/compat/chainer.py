@@ -12,6 +12,7 @@ import numpy as np
 from .. import _arguments as arguments
 from .. import _patches as patches
 from .._arguments import Ints
+from .._planning.cache import cached_plan
 from .._window import Axis, output_size
 
 __all__ = [
@@ -127,7 +128,8 @@ def col2im_nd(col: Any, stride: Ints, pad: Ints, dims: Sequence[int], dilate: In
     """Sum the windows in `col`, however many there are, into an `(n, c, *dims)` image."""
     rank = len(dims)
     sizes = _spatial_axes("col", col, 2 * rank)
-    geometry = _geometry_giving(sizes[rank:], dims, sizes[:rank], stride, pad, dilate)
+    layer = (sizes[rank:], dims, sizes[:rank], stride, pad, dilate)
+    geometry = cached_plan(_geometry_giving, (), layer)
     return patches.col2im(col, dims, **geometry)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from conv_ops import _composed
 from conv_ops._composed import convolution
+from conv_ops._cpu import isa
 
 
 @pytest.fixture
@@ -11,6 +12,7 @@ def block_bytes(monkeypatch):
     """A function that sets the size of a convolution's blocks.
 
     It reaches calls with `out=`, which are never replayed with the kernel of an earlier call.
+    Dense layers go in blocks on the baseline instruction set, so this selects that.
     """
 
     def forget_kernels():
@@ -22,5 +24,8 @@ def block_bytes(monkeypatch):
         monkeypatch.setattr(convolution, "_MOST_BLOCK_BYTES", size)
         forget_kernels()
 
+    active = isa.active()
+    isa.select("baseline")
     yield set_to
+    isa.select(active)
     forget_kernels()

@@ -2,12 +2,14 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from operator import mod
 from typing import Any, TypeAlias
 
 import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..._addressed import AddressedKernel
 from ..._composed import kernel_for
 from ..._execute import allocate, execute, is_supported
 from ..._limits import memory_limit
@@ -108,26 +110,27 @@ def host_call(
     else:
         layouts = [(o.shape, _strides(request, stored, o)) for o in request.outputs]
     results = [(*at, torch_dtype(o.dtype)) for at, o in zip(layouts, request.outputs, strict=True)]
-    buffers = [
-        (o.shape, o.dtype, o.dtype.alignment, (ctypes.c_char * o.nbytes).from_address)
-        for o in operands
-    ]
+    alignments = [operand.dtype.alignment for operand in operands]
     large = large_outputs(request)
 
     def call(tensors: Sequence[Tensor]) -> list[Tensor] | None:
-        outputs, arrays = [], []
-        for shape, strides, dtype in results:
-            outputs.append(empty(shape, strides, dtype=dtype, device=cpu))
+        outputs = [empty(shape, steps, dtype=dtype, device=cpu) for shape, steps, dtype in results]
         for number, size in large:
             prefer_huge_pages(outputs[number].data_ptr(), size)
-        for number, tensor in enumerate((*tensors, *outputs)):
-            (shape, item, alignment, buffer_at), address = buffers[number], tensor.data_ptr()
-            if address % alignment:
-                return None
-            buffer: Any = buffer_at(address)
-            buffer.owner = tensor
-            arrays.append(ndarray(shape, item, buffer))
-        kernel(*arrays)
+        both = (*tensors, *outputs)
+        addresses = list(map(Tensor.data_ptr, both))
+        if any(map(mod, addresses, alignments)):
+            return None
+        if isinstance(kernel, AddressedKernel):
+            kernel.at(addresses)
+        else:
+            kernel(*map(_array_at, addresses, operands, both))
         return outputs
 
     return call
+
+
+def _array_at(address: int, operand: Operand, owner: Tensor) -> ndarray:
+    buffer: Any = (ctypes.c_char * operand.nbytes).from_address(address)
+    buffer.owner = owner
+    return ndarray(operand.shape, operand.dtype, buffer)

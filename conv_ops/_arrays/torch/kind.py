@@ -1,6 +1,7 @@
 """Public calls on tensors: their arguments, their plan and `out=`."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ from .primitive import are_plain, need_gradients, run
 from .views import memory_of, numpy_dtype, torch_dtype, view
 
 _MOST_CALLS = 1024
-# Calls on one plain CPU tensor: each one's plan, and its kernel if that is all it needs.
+_shape_and_dtype = attrgetter("shape", "dtype")
+# Calls on plain CPU tensors: each one's plan, and its kernel if that is all it needs.
 _recent: dict[object, tuple[Plan, Any]] = {}
 
 
@@ -63,28 +65,22 @@ class TorchKind(ArrayKind):
             from .compiled import call_in_graph
 
             return call_in_graph("call", planner, arrays, options, out, backend)
-        name, x, key = registry.resolve(backend), arrays[0], None
-        if (
-            out is None
-            and len(arrays) == 1
-            and isinstance(x, Tensor)
-            and x.is_cpu
-            and are_plain(arrays)
-        ):
-            key = (planner, fingerprint(options), name, x.shape, x.dtype)
-            if (known := _recent.get(key)) is not None:
-                plan, direct = known
-                is_direct = direct and x.is_contiguous() and not need_gradients(arrays)
-                results = (is_direct and direct(arrays)) or self.run_plan(plan, arrays, backend)
-                return results[0] if len(results) == 1 else tuple(results)
+        name = registry.resolve(backend)
+        key = _key_of(planner, arrays, options, name) if out is None else None
+        if (known := _recent.get(key)) is not None:
+            plan, direct = known
+            is_direct = direct and all(map(Tensor.is_contiguous, arrays))
+            results = is_direct and not need_gradients(arrays) and direct(arrays)
+            results = results or self.run_plan(plan, arrays, backend)
+            return results[0] if len(results) == 1 else tuple(results)
         tensors = self._on_one_device(arrays)
         plan = self._plan(planner, tensors, options)
         if out is not None:
             self.run_into(plan, tensors, out, backend)
             return out
         results = self.run_plan(plan, tensors, backend)
-        if key is not None and key[1] is not None:
-            _remember(key, plan, x, name)
+        if key is not None:
+            _remember(key, plan, arrays, name)
         return results[0] if len(results) == 1 else results
 
     def compose(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -174,9 +170,22 @@ class TorchKind(ArrayKind):
 TORCH_KIND = TorchKind()
 
 
-def _remember(key: object, plan: Plan, x: Tensor, backend: str | None) -> None:
+def _key_of(
+    planner: Planner, arrays: Sequence[Any], options: tuple[Any, ...], backend: str | None
+) -> object:
+    """Identify a call on plain CPU tensors, or return None."""
+    for array in arrays:
+        if not (isinstance(array, Tensor) and array.is_cpu):
+            return None
+    if not are_plain(arrays) or (exact := fingerprint(options)) is None:
+        return None
+    return (planner, exact, backend, *map(_shape_and_dtype, arrays))
+
+
+def _remember(key: object, plan: Plan, tensors: Sequence[Tensor], backend: str | None) -> None:
     request, *later = plan.steps
-    is_direct = not later and request.dtype == numpy_dtype(x.dtype)
+    pairs = zip(tensors, request.inputs, strict=True)
+    is_direct = not later and all(numpy_dtype(t.dtype) == want.dtype for t, want in pairs)
     if len(_recent) >= _MOST_CALLS:
         _recent.clear()
     _recent[key] = (plan, host_call(request, False, backend, plan.shapes) if is_direct else None)

@@ -22,7 +22,9 @@ cdef struct ProductPart:
     i64 row, lane, last_lanes
 
 
-cdef inline void start_row(SumRow* sums, const ProductPart* part, i64 row, Real zero) noexcept nogil:
+cdef inline void start_row(
+    SumRow* sums, const ProductPart* part, i64 row, Real zero
+) noexcept nogil:
     cdef Vec[Real] v = v.all(zero)
     cdef i64 line
     v.store(&sums.first)

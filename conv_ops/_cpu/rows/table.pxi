@@ -11,6 +11,7 @@ include "sweep.pxi"
 include "scans.pxi"
 include "doubling.pxi"
 include "strips.pxi"
+include "running.pxi"
 include "shifts.pxi"
 include "picks.pxi"
 include "runs.pxi"
@@ -35,6 +36,7 @@ table.runs = runs
 table.scan = scan
 table.doubling = doubling
 table.strips = strips
+table.running = running
 table.shifts = shifts
 table.pick = pick
 table.argmax = argmax

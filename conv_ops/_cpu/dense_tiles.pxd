@@ -1,5 +1,5 @@
 from .correlation cimport Correlation
-from .items cimport i64
+from .items cimport i64, repeat_list
 from .staging cimport Staging, Stencil
 from .tiling cimport Block, Tiling, View
 
@@ -34,15 +34,6 @@ cdef View packed_view(
 cdef inline i64 pitch_of(i64 size) noexcept nogil:
     """An odd number of cache lines, so that rows this far apart use every set of the cache."""
     return ((size + 63) // 64 | 1) * 64
-
-
-cdef inline i64 repeat_list(i64* offsets, i64 listed, i64 count, i64 stride) noexcept nogil:
-    """Put a loop outside those that `offsets` lists, and return how many it then holds."""
-    cdef i64 turn, inner
-    for turn in range(1, count):
-        for inner in range(listed):
-            offsets[turn * listed + inner] = offsets[inner] + turn * stride
-    return listed * count
 
 
 cdef inline i64* list_evenly(char* table, i64 count, i64 stride) noexcept nogil:

@@ -1,6 +1,6 @@
 """What a dense convolution and its weight gradient share: their tiles, and lists of offsets."""
 
-from .items cimport ceil_div
+from .items cimport ceil_div, repeat_list
 from .parallel cimport reserve
 from .problem cimport Axis, Problem, is_padded, span_of
 from .staging cimport Staged, list_taps, plan_staging, stage, stencil_in_image

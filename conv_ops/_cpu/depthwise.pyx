@@ -16,7 +16,7 @@ from .tiling cimport (
 
 cdef enum:
     PLANE_TILE_BYTES = 32 * 1024
-    CHANNEL_TILE_BYTES = 128 * 1024
+    CHANNEL_TILE_BYTES = 288 * 1024
     # A weight gradient is cut into about this many tasks, whatever the number of threads.
     GRADIENT_TASKS = 32
 
@@ -68,7 +68,7 @@ cdef Workload plan_tiles(Plan* plan, const Problem* problem, const char* image) 
     for axis in range(max(problem.rank - 2, 0), problem.rank):
         plan.tiling.least[SPATIAL + axis] = 8
     if problem.channels_last:
-        plan.tiling.least[CHANNEL] = 64
+        plan.tiling.least[CHANNEL] = 256
     if not across:
         plan.tiling.least[plan.lane_dim] = 64
     plan_staging(

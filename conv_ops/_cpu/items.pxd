@@ -49,3 +49,12 @@ cdef inline i64 gcd(i64 a, i64 b) noexcept nogil:
     while b > 1:
         a, b = b, a % b
     return 1 if b else a
+
+
+cdef inline i64 repeat_list(i64* offsets, i64 listed, i64 count, i64 stride) noexcept nogil:
+    """Put a loop outside those that `offsets` lists, and return how many it then holds."""
+    cdef i64 turn, inner
+    for turn in range(1, count):
+        for inner in range(listed):
+            offsets[turn * listed + inner] = offsets[inner] + turn * stride
+    return listed * count

@@ -141,9 +141,9 @@ cdef struct Strips:
     double divisor
     # How many blocks go through each strip together.
     i64 blocks
-    # How far on to prefetch, and how much of `dst` with each vector; 0 prefetches nothing.
-    i64 src_ahead, dst_ahead, advance
-    # Set if the source may hold a NaN, which leaves a maximum wrong.
+    # How far on to prefetch.
+    i64 src_ahead, dst_ahead
+    # Set if the source holds a NaN, which leaves a maximum wrong.
     bint saw_nan
 
 # dst = the sum of `height` by `width` cells of `channels` items, divided as for `Strips`.
@@ -188,6 +188,7 @@ cdef struct RowKernels:
     RowKernel encode, rank, histograms
     # These take a pointer to the item size, an i64 that is 1, 2, 4 or 8.
     RowKernel copy
+    RowKernel copy_listed
     RowKernel transpose
     RowKernel interleave
     # These two take a Depthwise.

@@ -3,12 +3,13 @@
 from libc.stdlib cimport llabs
 
 from .isa cimport row_kernels
-from .items cimport ceil_div, size_of
+from .items cimport ceil_div, repeat_list, size_of
 from .jobs cimport Span
 
 cdef enum:
     # A kernel call should cover at least this many rows, to pay for itself.
     ROWS_PER_CALL = 32
+    MOST_LISTED = 64
 
 
 cdef inline i64 in_items(i64 stride, i64 itemsize) noexcept nogil:
@@ -152,6 +153,25 @@ cdef void sweep_nest(Nest* nest, const Sweep* job) noexcept nogil:
     run_nest(nest, row_kernels().sweep, <void*>job)
 
 
+cdef bint copy_by_list(Nest* nest, i64 unit) noexcept nogil:
+    """Join very short lanes to the loops that follow them in the destination, if any do."""
+    cdef i64[1 + MOST_LISTED] job
+    cdef i64 count, depth = nest.depth
+    job[0], job[1] = unit, 0
+    count = repeat_list(&job[1], 1, nest.lanes.count, nest.lanes.src * unit)
+    while depth > 1 and count < MOST_LISTED // 8 and nest.loops[depth - 1].dst == count * unit:
+        if count * nest.loops[depth - 1].count > MOST_LISTED:
+            break
+        depth -= 1
+        count = repeat_list(&job[1], count, nest.loops[depth].count, nest.loops[depth].src)
+    if depth == nest.depth:
+        return False
+    nest.depth, nest.lanes.count = depth, count
+    lengthen_calls(nest)
+    run_nest(nest, row_kernels().copy_listed, job)
+    return True
+
+
 cdef void copy_nest(Nest* nest, i64 itemsize) noexcept nogil:
     """Copy items of any size. Each is moved as its largest power-of-two parts."""
     cdef i64 unit = min(itemsize & -itemsize, 8), side = in_items(16, unit)
@@ -176,5 +196,7 @@ cdef void copy_nest(Nest* nest, i64 itemsize) noexcept nogil:
                 move_inward(nest, place, nest.depth - 1)
                 run_nest(nest, row_kernels().transpose, &unit)
                 return
+    if nest.lanes.count <= (2 if nest.lanes.src == 1 else 4) and copy_by_list(nest, unit):
+        return
     lengthen_calls(nest)
     run_nest(nest, row_kernels().copy, &unit)

@@ -26,6 +26,7 @@ cdef enum:
     # A longer global pool goes in parts: threads share them, and rounding error stays small.
     GLOBAL_PART_ITEMS = 32768
     LEAST_ROW_ITEMS = 48
+    LEAST_PICKED_ROW_ITEMS = 5
 
 
 cdef inline Axis blocks_of(i64 size, i64 kernel) noexcept nogil:
@@ -195,6 +196,8 @@ cdef bint suits_picks(const Problem* problem, const Reduction* how) noexcept nog
         return False
     if axis.adaptive:
         return True
+    if axis.windows * problem.channels < LEAST_PICKED_ROW_ITEMS:
+        return False
     if axis.stride == 1:
         # Only here does no other method keep a divisor for each lane at hand.
         return how.divides and taps <= 5 and is_untouched(&problem.axes[0]) and problem.rank == 2

@@ -262,7 +262,9 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
     if plan.masks:
         taps *= axis.kernel
     start_tiling(&plan.tiling, image_order(problem), cells.count)
-    fit_shared_tiles(&plan.tiling, TILE_BYTES // size, cost)
+    # Taps that are only copied visit each cell once, so it need not stay in cache.
+    cdef bint copies = taps == 1 and not plan.folds and problem.kind == problem.result_kind
+    fit_shared_tiles(&plan.tiling, TILE_BYTES // size * (16 if copies else 1), cost)
     reserve(&total, sizeof(State) + sizeof(Tile))
     extent[BATCH], extent[CHANNEL] = plan.tiling.step[BATCH], plan.tiling.step[CHANNEL]
     for number in range(problem.rank):
@@ -290,16 +292,21 @@ cdef bint suits_picks(
 ) noexcept nogil:
     """Plan `picking`, and return whether it beats sweeps, which want windows side by side."""
     cdef bint side_by_side = plan.source.strides[SPATIAL + problem.rank - 1] == problem.itemsize
+    cdef const Axis* axis = &problem.axes[problem.rank - 1]
     cdef Block cells = whole(problem, False)
     cdef double items = (plan.source.end - plan.source.begin) // problem.itemsize
-    if (
-        plan.job.op != SUM or plan.weights != NULL or not F32 <= problem.kind == problem.result_kind
-        or items < LEAST_PICKED_ITEMS
-        or (side_by_side and not plan.folds and problem.axes[problem.rank - 1].stride == 1)
-    ):
+    if plan.job.op != SUM or plan.weights != NULL or items < LEAST_PICKED_ITEMS:
+        return False
+    cdef bint only_copies = (
+        axis.kernel == axis.stride and axis.dilation == 1 and not is_padded(axis)
+        and problem.kind == problem.result_kind and not plan.averages
+    )
+    if not plan.folds and (only_copies or (side_by_side and axis.stride == 1)):
         return False
     cdef double cycles = plan_fold_picks(picking, problem, &plan.job, operands)
     cycles *= volume(cells.count, SPATIAL + problem.rank) / items
+    # Other kinds than these have few loops of their own.
+    cycles *= 1 if F32 <= problem.kind == problem.result_kind else 1.5
     return cycles < (3 if plan.folds else 0.7 if side_by_side else 1.5)
 
 

@@ -2,7 +2,7 @@
 
 from .divisors cimport Factors, factors_for, factors_size
 from .isa cimport row_kernels
-from .items cimport I64, ceil_div, i64, size_of
+from .items cimport I64, i64, size_of
 from .jobs cimport KEEP, MAX, SLACK, SUM, Span, Strips, Sweep
 from .nest cimport Nest, copy_nest, nest_over, sweep_nest
 from .parallel cimport CACHED_BYTES, DONE, Workload, reserve, run_tasks
@@ -130,11 +130,9 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     dim = ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
     dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else dim
     job.blocks = max(CHUNK_BYTES // src.strides[BATCH], 1)
-    extent = job.blocks if dim == BATCH else tile.count[dim]
+    extent = (job.blocks if dim == BATCH else tile.count[dim]) * plan.prefetches
     job.dst_ahead = extent * dst.strides[dim]
     job.src_ahead = extent * src.strides[dim] * (1 if dim == BATCH else job.stride)
-    extent = tile.count[COLUMNS] * channels * size_of(job.work)
-    job.advance = ceil_div(extent, ceil_div(extent, row_kernels().vector_bytes)) * plan.prefetches
     cdef Span span = Span(
         dst.data, src.data, 0,
         tile.count[BATCH], dst.strides[BATCH], src.strides[BATCH], 0,

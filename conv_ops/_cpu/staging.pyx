@@ -2,7 +2,7 @@
 
 from libc.string cimport memcmp, memcpy
 
-from .items cimport ceil_div, clamp
+from .items cimport ceil_div, clamp, repeat_list
 from .jobs cimport SLACK
 from .nest cimport Nest, add_loop, copy_nest, start_nest, sweep_nest
 from .problem cimport CONSTANT, Axis, reach_of, source_of, span_of
@@ -171,11 +171,8 @@ cdef Stencil stencil_in_image(
 
 cdef void list_taps(const Problem* problem, const i64* tap_strides, i64* offsets) noexcept nogil:
     """Write each tap's offset, in row-major order."""
-    cdef i64 tap, inner, listed = 1
+    cdef i64 listed = 1
     cdef int number
     offsets[0] = 0
     for number in range(problem.rank - 1, -1, -1):
-        for tap in range(1, problem.axes[number].kernel):
-            for inner in range(listed):
-                offsets[tap * listed + inner] = tap * tap_strides[number] + offsets[inner]
-        listed *= problem.axes[number].kernel
+        listed = repeat_list(offsets, listed, problem.axes[number].kernel, tap_strides[number])

@@ -117,6 +117,53 @@ cdef void copy(const Span* span, void* argument) noexcept nogil:
         copy_runs(span, 1, 1)
 
 
+cdef inline void copy_listed_as(
+    const Span* shared_span, const i64* offsets, i64 count, Bits like
+) noexcept nogil:
+    cdef Span span = shared_span[0]
+    cdef i64 block, _row, item
+    cdef i64[4] few_offsets
+    cdef Bits* dst
+    cdef const char* src
+    if count == 4:
+        for item in range(4):
+            few_offsets[item] = offsets[item]
+        offsets = few_offsets
+    for block in range(span.blocks):
+        dst = <Bits*>(span.dst + block * span.dst_block)
+        src = span.src + block * span.src_block
+        for _row in range(span.rows):
+            for item in range(0, count - 3, 4):
+                dst[item] = (<const Bits*>(src + offsets[item]))[0]
+                dst[item + 1] = (<const Bits*>(src + offsets[item + 1]))[0]
+                dst[item + 2] = (<const Bits*>(src + offsets[item + 2]))[0]
+                dst[item + 3] = (<const Bits*>(src + offsets[item + 3]))[0]
+            for item in range(count - count % 4, count):
+                dst[item] = (<const Bits*>(src + offsets[item]))[0]
+            dst = <Bits*>(<char*>dst + span.dst_row)
+            src += span.src_row
+
+
+cdef void copy_listed_by_count(const Span* span, const i64* offsets, Bits like) noexcept nogil:
+    if span.width == 4:
+        copy_listed_as(span, offsets, 4, like)
+    else:
+        copy_listed_as(span, offsets, span.width, like)
+
+
+cdef void copy_listed(const Span* span, void* argument) noexcept nogil:
+    """Copy items one by one. After their size, the job lists each lane's offset in the source."""
+    cdef const i64* job = <const i64*>argument
+    if job[0] == 4:
+        copy_listed_by_count(span, job + 1, <int32_t>0)
+    elif job[0] == 8:
+        copy_listed_by_count(span, job + 1, <int64_t>0)
+    elif job[0] == 2:
+        copy_listed_by_count(span, job + 1, <int16_t>0)
+    else:
+        copy_listed_by_count(span, job + 1, <uint8_t>0)
+
+
 cdef inline void transpose_squares(const Span* shared_span, i64 side, Bits like) noexcept nogil:
     cdef Span span = shared_span[0]
     cdef i64 block, row, lane, pitch = span.src_step * sizeof(Bits)

@@ -42,7 +42,8 @@ cdef inline Vec[Real] read_to_pick(
         v = v.gather(src, kind, 1, v.lanes(), box.span.begin, box.span.end)
     else:
         v = v.load_as(src, kind)
-    return v ^ v.all(flip)
+    v = v ^ v.all(flip)
+    return v.in_register() if style.op == MAX else v
 
 
 cdef inline void prefetch_load(
@@ -103,7 +104,7 @@ cdef inline bint pick_box(Box* box, PickStyle style, Real flip) noexcept nogil:
             a.load(orders + pick * VECTOR_BYTES).store(&few_orders[pick])
         loads = few_loads
         orders = <const char*>few_orders
-    if style.kind == ANY and not taps:
+    if style.op == ANY and not taps:
         load_count = 0
     for line in range(outer.count):
         dst = box.dst + line * outer.dst
@@ -205,6 +206,8 @@ cdef bint pick_quickly(Box* box, Real flip) noexcept nogil:
         return pick_by_op(box, F16, flip)
     if Real is float and keeps and kind == U8:
         return pick_by_op(box, U8, flip)
+    if Real is float and op == SUM and kind == U8 and box.job.sweep.dst_kind == F32:
+        return pick_by_shape(box, SUM, U8, F32, <Real>0)
     if Real is float and op == SUM and kind == U8:
         return pick_by_shape(box, SUM, U8, ANY, <Real>0)
     return False
@@ -225,7 +228,7 @@ cdef inline void pick_step(
     cdef const Step* step = box.step
     cdef const Rows* rows = box.rows
     cdef i64 turn, reach = (planes.count - 1) * planes.src + rows.furthest + step.furthest
-    cdef bint in_bounds = rows.taps and box.span.end - src >= reach + 2 * VECTOR_BYTES
+    cdef bint in_bounds = box.span.end - src >= reach + 2 * VECTOR_BYTES
     cdef const Turns* outermost = planes
     box.inner = &step.repeats
     box.outer = &rows.turns
@@ -241,7 +244,7 @@ cdef inline void pick_step(
     for turn in range(outermost.count):
         box.dst = dst + rows.dst + step.dst + turn * outermost.dst
         box.src = src + rows.src + turn * outermost.src
-        if rarely(not in_bounds or not pick_quickly(box, flip)):
+        if rarely(not in_bounds or not rows.taps or not pick_quickly(box, flip)):
             pick_carefully(box, in_bounds, flip)
 
 

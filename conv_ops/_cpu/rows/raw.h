@@ -33,6 +33,7 @@
 #define prefetch(address) __builtin_prefetch(address, 0, 2)
 #define prefetch_near(address) __builtin_prefetch(address, 0, 3)
 #define CONV_OUTLINE __attribute__((noinline))
+#define usually(condition) __builtin_expect(!!(condition), 1)
 #define rarely(condition) __builtin_expect(!!(condition), 0)
 
 template <class T, int N> struct Lanes { typedef T type __attribute__((vector_size(N * sizeof(T)))); };

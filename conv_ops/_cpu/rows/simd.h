@@ -96,8 +96,13 @@ template <class T> struct Vec {
         }
         alignas(64) char items[N * 8];
         if (count) {
-            memset(items, 0, converts ? N * 8 : VECTOR_BYTES);
             each_size(size, [&](auto item) {
+                if (count == N && step >= 0 && from >= begin && end - from > (N - 1) * step * size) {
+#pragma GCC unroll 16
+                    for (int i = 0; i < N; i++) memcpy(items + i * sizeof item, from + i * step * sizeof item, sizeof item);
+                    return;
+                }
+                memset(items, 0, N * sizeof item);
                 for (int64_t i = 0; i < count; i++) {
                     const char* at = from + i * step * size;
                     if (at >= begin && at < end) memcpy(items + i * size, at, sizeof item);

@@ -27,6 +27,7 @@ cdef extern from "rows/simd.h" nogil:
     ctypedef struct Memory:
         pass
 
+    bint usually(bint condition)
     bint rarely(bint condition)
     void prefetch(const void* address)
     void prefetch_near(const void* address)

@@ -6,7 +6,7 @@ from libc.stdint cimport int16_t, int32_t, uint8_t, uint64_t
 from conv_ops._cpu.items cimport F32, F64, I16, U8, ceil_div, clamp, i64
 from conv_ops._cpu.jobs cimport MAX, MOST_STRIP_TAPS, SUM, Span, Strips
 from conv_ops._cpu.rows.simd cimport (
-    MASKED_STORES, VECTOR_BYTES, Memory, Real, Vec, prefetch_near, rarely,
+    MASKED_STORES, VECTOR_BYTES, Memory, Real, Vec, prefetch_near, usually,
 )
 
 ctypedef fused StripWork:
@@ -28,13 +28,11 @@ cdef struct StripStyle:
     int op, kernel, stride
     bint masked
 
-# Where a strip has got to, and where prefetching has.
+# Where a strip has got to.
 cdef struct Strip:
     char* dst
     const char* src
-    const char* coming_src
-    const char* coming_dst
-    i64 fetched, count, pitch
+    i64 count, pitch
     Memory identity, witness, divisors
 
 
@@ -45,7 +43,7 @@ cdef inline Vec[StripWork] next_row(
     """The plain maximum drops NaN, so the cells also go into a witness, which keeps it."""
     cdef Vec[StripWork] v, cells, identity = v.load(&strip.identity), total = identity
     cdef int tap, stride = style.stride
-    if exists:
+    if usually(exists):
         for tap in range(style.kernel):
             # Taps a stride apart are the same loads, which the compiler shares.
             v = v.load_every(strip.src + tap // stride * stride * strip.pitch, stride, tap % stride)
@@ -76,16 +74,16 @@ cdef inline void reduce_strip(
         f, e, d, c, b = e, d, c, b, a
         a, y = next_row(span, strip, on_data, style, <uint64_t>y < <uint64_t>job.rows, flip), y + 1
     for row in range(span.rows):
-        if job.advance:
-            for tap in range(stride * stride):
-                prefetch_near(
-                    strip.coming_src + strip.fetched * stride * stride + tap * VECTOR_BYTES
-                )
-            prefetch_near(strip.coming_dst + strip.fetched)
-            strip.fetched += job.advance
+        for tap in range(stride * stride):
+            prefetch_near(
+                strip.src + job.src_ahead + tap // stride * span.src_row
+                + tap % stride * VECTOR_BYTES
+            )
+        # At stride 1 the two are alike, and a register is saved.
+        prefetch_near(strip.dst + (job.src_ahead if stride == 1 else job.dst_ahead))
         for tap in range(stride):
             g, f, e, d, c, b = f, e, d, c, b, a
-            exists, y = not rarely(<uint64_t>y >= <uint64_t>job.rows), y + 1
+            exists, y = <uint64_t>y < <uint64_t>job.rows, y + 1
             a = next_row(span, strip, on_data, style, exists, flip)
         # The newest row joins last, since the others are ready long before it.
         total = join(op, b, c, flip) if kernel > 2 else b
@@ -104,6 +102,23 @@ cdef inline void reduce_strip(
         strip.dst += span.dst_row
 
 
+cdef bint holds_nan(const Span* span, const Strips* job, Real like) noexcept nogil:
+    """A witness also turns NaN on huge values, and on what lies around the source."""
+    cdef Vec[Real] v
+    cdef const Real* items
+    cdef i64 block, row, done
+    for block in range(span.blocks):
+        for row in range(job.rows):
+            items = <const Real*>(span.src + block * span.src_block + row * span.src_row)
+            done = 0
+            while done < job.columns:
+                v = v.load_first(<const char*>(items + done), min(job.columns - done, v.lanes()))
+                if v.has_nan():
+                    return True
+                done += v.lanes()
+    return False
+
+
 cdef inline void reduce_strips(
     const Span* shared_span, Strips* shared_job, int op, int kernel, int stride,
     StripWork flip,
@@ -118,9 +133,7 @@ cdef inline void reduce_strips(
     cdef Strip strip
     cdef bint inside
     unmasked.masked = False
-    strip.pitch, strip.fetched = dilation * sizeof(StripWork), 0
-    strip.coming_src = span.src + job.src_ahead
-    strip.coming_dst = span.dst + job.dst_ahead
+    strip.pitch = dilation * sizeof(StripWork)
     (v.all((<const StripWork*>&shared_job.identity)[0]) ^ v.all(flip)).store(&strip.identity)
     v.all(0).store(&strip.witness)
     while first < span.blocks:
@@ -152,7 +165,9 @@ cdef inline void reduce_strips(
         if lane >= span.width:
             lane, first = 0, first + job.blocks
     if StripWork in Real and op == MAX:
-        shared_job.saw_nan = v.load(&strip.witness).has_nan()
+        shared_job.saw_nan = v.load(&strip.witness).has_nan() and holds_nan(
+            shared_span, shared_job, flip
+        )
 
 
 cdef inline void strips_by_shape(

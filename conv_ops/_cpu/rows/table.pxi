@@ -44,6 +44,7 @@ table.window_argmax = window_argmax
 table.check_indices = check_indices
 table.expand = expand
 table.copy = copy
+table.copy_listed = copy_listed
 table.transpose = transpose
 table.multiply = multiply
 table.weigh = weigh

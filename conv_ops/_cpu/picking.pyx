@@ -7,13 +7,13 @@ channels, layout and borders of the last axis, so the kernel needs no loop for a
 from libc.math cimport INFINITY
 
 from .isa cimport row_kernels
-from .items cimport F32, F64, ceil_div, clamp, is_real, read_real, size_of
-from .jobs cimport SUM
+from .items cimport F16, F32, U8, ceil_div, clamp, is_real, read_real, size_of
+from .jobs cimport MAX, SUM
 from .nest cimport Loop, Nest, add_loop, arrange_around, run_nest, start_nest
 from .parallel cimport Workload, reserve, run_tasks
 from .pick_jobs cimport Picks, Rows, Turns
 from .pick_tables cimport MOST_SOURCES, choose_packing, fill_table, table_size
-from .problem cimport FIXED, REDUCE_MEAN, REDUCE_MIN
+from .problem cimport FIXED, REDUCE_MEAN, REDUCE_MIN, Range, folded_padding
 from .reducers cimport ZERO_OFFSET, largest_sum, lowest_item, real_item
 from .sources cimport (
     divisor_of, fold_sources, irregular_count, list_sources, pool_sources, result_count,
@@ -129,19 +129,28 @@ cdef void pick_tile(const void* shared, char* scratch, i64 index) noexcept nogil
 
 
 cdef bint work_in_reals(Sweep* job, const Problem* problem, double terms) noexcept nogil:
-    """Only wide lanes permute quickly. Return False unless reals hold the integers exactly."""
+    """Only wide lanes permute quickly. Return False unless floats hold the integers exactly."""
     cdef int kind = problem.kind
     cdef bint smallest = problem.reducer == REDUCE_MIN
     job.src_kind, job.dst_kind = kind, problem.result_kind
     if is_real(job.work):
         return True
-    cdef double largest = largest_sum(problem, terms if job.op == SUM else 1)
-    job.work = F32 if largest <= 2.0 ** 22 else F64
+    job.work = F32
     if job.op != SUM:
         job.identity = lowest_item(problem, kind, smallest)
-        job.identity = real_item(job.work, read_real(job.identity.bytes, kind))
-        job.flip = real_item(job.work, -0.0 if smallest else 0.0)
-    return largest <= 2.0 ** 51
+        job.identity = real_item(F32, read_real(job.identity.bytes, kind))
+        job.flip = real_item(F32, -0.0 if smallest else 0.0)
+    return largest_sum(problem, terms if job.op == SUM else 1) <= 2.0 ** 22
+
+
+cdef bint has_quick_loops(const Sweep* job) noexcept nogil:
+    if job.src_kind == U8:
+        return job.work == F32
+    if job.src_kind != job.dst_kind:
+        return False
+    return job.src_kind == job.work or (job.op == SUM or job.op == MAX) and (
+        job.src_kind == (F16 if job.work == F32 else F32)
+    )
 
 
 cdef double plan_picks(Picking* plan, const Problem* problem) noexcept nogil:
@@ -156,11 +165,11 @@ cdef double plan_picks(Picking* plan, const Problem* problem) noexcept nogil:
             <double>problem.axes[number].kernel / problem.axes[number].stride if line.folds
             else plan.lines[number].most
         )
-    if (
-        row_kernels().vector_bytes < 32 or problem.rank < 2 or not 0 < taps <= MOST_SOURCES
-        or line.most > MOST_SOURCES
-        or not work_in_reals(&plan.job, problem, taps * line.most)
-    ):
+    if row_kernels().vector_bytes < 32 or problem.rank < 2:
+        return INFINITY
+    if not (0 < taps <= MOST_SOURCES and line.most <= MOST_SOURCES):
+        return INFINITY
+    if not (work_in_reals(&plan.job, problem, taps * line.most) and has_quick_loops(&plan.job)):
         return INFINITY
     plan.problem, packing.line, packing.work = problem, line, plan.job.work
     packing.channels = problem.channels if problem.channels_last else 1
@@ -194,11 +203,16 @@ cdef double plan_fold_picks(
     Picking* plan, const Problem* problem, const Sweep* job, Operands* operands
 ) noexcept nogil:
     cdef i64[MOST_AXES] tap_strides
+    cdef Range padding
     cdef int number
     plan.src = columns_view(problem, operands.first, tap_strides)
     plan.dst = array_view(problem, operands.result, False, size_of(problem.result_kind))
     plan.job, plan.divisor = job[0], problem.reducer == REDUCE_MEAN
     for number in range(problem.rank):
+        # Each cell's sources are sought among all of the padding.
+        padding = folded_padding(&problem.axes[number], problem.pad_mode)
+        if padding.start + padding.stop > MOST_SOURCES:
+            return INFINITY
         plan.lines[number] = fold_sources(
             &problem.axes[number], problem.pad_mode, plan.src.strides[SPATIAL + number],
             tap_strides[number],

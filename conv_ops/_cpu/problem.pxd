@@ -178,6 +178,24 @@ cdef inline i64 source_of(const Axis* axis, PadMode mode, i64 position) noexcept
     return axis.low + (offset if offset < length else period - (mode == SYMMETRIC) - offset)
 
 
+cdef inline Range folded_padding(const Axis* axis, PadMode mode) noexcept nogil:
+    """How many positions before the data, and after it, fold onto it."""
+    if mode == CONSTANT:
+        return Range(0, 0)
+    return Range(
+        max(axis.low + axis.before, 0),
+        max(reach_of(axis, axis.windows) - axis.before - axis.high, 0),
+    )
+
+
+cdef inline double most_folded(const Axis* axis, PadMode mode) noexcept nogil:
+    """A bound on the positions that hold one cell's value."""
+    cdef Range padding = folded_padding(axis, mode)
+    if mode != EDGE and max(padding.start, padding.stop) < axis.high - axis.low:
+        return 1 + (padding.start > 0) + (padding.stop > 0)
+    return 1.0 + padding.start + padding.stop
+
+
 cdef inline Problem as_planes(const Problem* problem) noexcept nogil:
     """The same pool with its channels last: channels-first planes are a batch of one channel."""
     cdef Problem planes = problem[0]

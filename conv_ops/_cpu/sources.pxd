@@ -2,8 +2,8 @@
 
 from .items cimport floor_div, i64
 from .problem cimport (
-    CONSTANT, Axis, DivisorRule, PadMode, Range, Taps, data_taps, divisor_factor, most_overlap,
-    most_taps, reach_of, source_of, span_of, unpadded_windows, windows_over,
+    CONSTANT, Axis, DivisorRule, PadMode, Range, Taps, data_taps, divisor_factor, folded_padding,
+    most_folded, most_overlap, most_taps, source_of, span_of, unpadded_windows, windows_over,
 )
 
 cdef struct Sources:
@@ -29,27 +29,16 @@ cdef inline Sources pool_sources(const Axis* axis, DivisorRule rule, i64 pitch) 
     )
 
 
-cdef inline Range folded_padding(const Axis* axis, PadMode mode) noexcept nogil:
-    """How many positions before the data, and after it, fold onto it."""
-    if mode == CONSTANT:
-        return Range(0, 0)
-    return Range(
-        max(axis.low + axis.before, 0),
-        max(reach_of(axis, axis.windows) - axis.before - axis.high, 0),
-    )
-
-
 cdef inline Sources fold_sources(
     const Axis* axis, PadMode mode, i64 pitch, i64 tap_pitch
 ) noexcept nogil:
     cdef Range padding = folded_padding(axis, mode)
-    cdef i64 folded = padding.start + padding.stop
-    cdef i64 margin = max(padding.start, padding.stop) + (folded > 0)
+    cdef i64 margin = max(padding.start, padding.stop) + (mode != CONSTANT)
     cdef Range regular = Range(
         max(span_of(axis) - axis.stride - axis.before, axis.low + margin),
         min(axis.windows * axis.stride - axis.before, axis.high - margin),
     )
-    cdef double most = min(most_overlap(axis), axis.kernel) * (1.0 + folded)
+    cdef double most = min(most_overlap(axis), axis.kernel) * most_folded(axis, mode)
     return Sources(
         axis, True, mode, DivisorRule.VALID, pitch, tap_pitch, <i64>min(most, 2.0 ** 53), regular,
         axis.stride, pitch,

@@ -15,8 +15,8 @@ from .nest cimport (
 from .parallel cimport Workload, reserve, run_tasks
 from .picking cimport LEAST_PICKED_ITEMS, Picking, plan_fold_picks, run_picks
 from .problem cimport (
-    CONSTANT, MOST_AXES, REDUCE_MAX, REDUCE_MEAN, REDUCE_SUM, Axis, is_padded, most_overlap,
-    span_of,
+    CONSTANT, MOST_AXES, REDUCE_MAX, REDUCE_MEAN, REDUCE_SUM, Axis, is_padded, most_folded,
+    most_overlap, span_of,
 )
 from .reducers cimport as_stored, extreme_sweep, real_item, sum_sweep, sum_work
 from .shifted cimport shift_planes, taps_are_shifts
@@ -320,9 +320,7 @@ cdef Status col2im(const Problem* problem, Operands* operands) noexcept nogil:
     for axis in range(problem.rank if problem.pad_mode != CONSTANT else 0):
         if is_padded(&problem.axes[axis]):
             plan.folds = True
-            overlap *= 1 + span_of(&problem.axes[axis]) + max(
-                problem.axes[axis].before, problem.axes[axis].after, 0
-            )
+            overlap *= most_folded(&problem.axes[axis], problem.pad_mode)
     if problem.reducer == REDUCE_MAX:
         plan.job = extreme_sweep(problem)
     else:

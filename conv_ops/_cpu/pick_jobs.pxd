@@ -17,7 +17,7 @@ cdef struct Step:
     Turns repeats
     const Load* loads
     i64 load_count
-    # The highest offset of any load of any repeat.
+    # The highest offset of a load.
     i64 furthest
     # The picks of each load if all have as many, or else 0.
     i64 picks
@@ -32,7 +32,7 @@ cdef struct Rows:
     Turns turns
     i64 taps
     const i64* offsets
-    # The highest offset of any tap of any of these rows.
+    # The highest of `offsets`.
     i64 furthest
     # Multiplies each lane's divisor.
     double divisor

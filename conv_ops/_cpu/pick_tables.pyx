@@ -204,6 +204,6 @@ cdef void fill_table(
             repeats, cells * cell, cells // line.period * line.advance
         )
         if step.load_count:
-            step.furthest = step.loads[step.load_count - 1].src + (repeats - 1) * step.repeats.src
+            step.furthest = step.loads[step.load_count - 1].src
         done, step = done + cells * repeats, step + 1
     job.steps_end = step

@@ -74,7 +74,7 @@ cdef void list_rows(
             for source in range(count):
                 offset = outer.offsets[tap] + sources[source] - sources[0]
                 (<i64*>rows.offsets)[tap * count + source], highest = offset, max(highest, offset)
-        rows.furthest = rows.src + highest + (rows.turns.count - 1) * line.advance
+        rows.furthest = highest
         if innermost:
             cursor.rows[0] = rows
             cursor.rows, cursor.offsets = cursor.rows + 1, cursor.offsets + rows.taps
@@ -106,8 +106,7 @@ cdef void update_tables(const Picking* plan, char* scratch, const Block* tile) n
     if not same_runs(tile, &state.listed, last, last + 1):
         fill_table(&plan.packing, scratch + plan.table, tile.start[last], tile.count[last], job)
     state.listed = tile[0]
-    job.stream_start = job.rows.furthest - (job.rows.turns.count - 1) * job.rows.turns.src
-    job.stream_start += 4 * LEAST_AHEAD + (job.steps.loads.src if job.steps.load_count else 0)
+    job.stream_start = job.rows.src + job.rows.furthest + job.steps.furthest + 4 * LEAST_AHEAD
     job.stream_advance = plan.stream_advance
 
 
@@ -209,9 +208,9 @@ cdef double plan_fold_picks(
     plan.dst = array_view(problem, operands.result, False, size_of(problem.result_kind))
     plan.job, plan.divisor = job[0], problem.reducer == REDUCE_MEAN
     for number in range(problem.rank):
-        # Each cell's sources are sought among all of the padding.
+        # Each cell's sources are sought among all of the padding, and each phase is listed.
         padding = folded_padding(&problem.axes[number], problem.pad_mode)
-        if padding.start + padding.stop > MOST_SOURCES:
+        if max(padding.start + padding.stop, problem.axes[number].stride) > MOST_SOURCES:
             return INFINITY
         plan.lines[number] = fold_sources(
             &problem.axes[number], problem.pad_mode, plan.src.strides[SPATIAL + number],

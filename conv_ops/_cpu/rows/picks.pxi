@@ -222,13 +222,44 @@ cdef void pick_carefully(Box* box, bint in_bounds, Real flip) noexcept nogil:
         pick_box(box, PickStyle(ANY, ANY, ANY, True, ANY, ANY, ANY), flip)
 
 
+cdef inline void pick_in_bounds(Box* box, Real flip) noexcept nogil:
+    if rarely(not box.rows.taps or not pick_quickly(box, flip)):
+        pick_carefully(box, True, flip)
+
+
+cdef void pick_near_end(Box box, Real flip) noexcept nogil:
+    """Split each line where its loads would pass the end of the source."""
+    cdef Turns outer = box.outer[0], inner = box.inner[0], once = Turns(1, 0, 0), part = inner
+    cdef const char* src = box.src
+    cdef char* dst = box.dst
+    cdef i64 line, room
+    box.outer = &once
+    box.inner = &part
+    for line in range(outer.count):
+        box.dst = dst + line * outer.dst
+        box.src = src + line * outer.src
+        room = box.span.end - box.src - reach_of_one(&box)
+        part.count = 0 if room < 0 else min(room // max(inner.src, 1) + 1, inner.count)
+        pick_in_bounds(&box, flip)
+        if part.count < inner.count:
+            box.dst += part.count * inner.dst
+            box.src += part.count * inner.src
+            part.count = inner.count - part.count
+            pick_carefully(&box, False, flip)
+
+
+cdef inline i64 reach_of_one(const Box* box) noexcept nogil:
+    return box.rows.furthest + box.step.furthest + 2 * VECTOR_BYTES
+
+
 cdef inline void pick_step(
     Box* box, char* dst, const char* src, const Turns* planes, Real flip
 ) noexcept nogil:
     cdef const Step* step = box.step
     cdef const Rows* rows = box.rows
-    cdef i64 turn, reach = (planes.count - 1) * planes.src + rows.furthest + step.furthest
-    cdef bint in_bounds = box.span.end - src >= reach + 2 * VECTOR_BYTES
+    cdef i64 turn, reach = rows.src + reach_of_one(box) + (planes.count - 1) * planes.src
+    reach += (rows.turns.count - 1) * rows.turns.src + (step.repeats.count - 1) * step.repeats.src
+    cdef bint in_bounds = box.span.end - src >= reach
     cdef const Turns* outermost = planes
     box.inner = &step.repeats
     box.outer = &rows.turns
@@ -244,8 +275,10 @@ cdef inline void pick_step(
     for turn in range(outermost.count):
         box.dst = dst + rows.dst + step.dst + turn * outermost.dst
         box.src = src + rows.src + turn * outermost.src
-        if rarely(not in_bounds or not rows.taps or not pick_quickly(box, flip)):
-            pick_carefully(box, in_bounds, flip)
+        if rarely(not in_bounds):
+            pick_near_end(box[0], flip)
+        else:
+            pick_in_bounds(box, flip)
 
 
 cdef void pick_as(const Span* span, const Picks* job, Real flip) noexcept nogil:

@@ -25,7 +25,8 @@ from .walk cimport walk_everything
 cdef enum:
     # A longer global pool goes in parts: threads share them, and rounding error stays small.
     GLOBAL_PART_ITEMS = 32768
-    LEAST_ROW_ITEMS = 48
+    MOST_ROW_ITEMS = 2048
+    MOST_ROW_CELLS = 64
     LEAST_PICKED_ROW_ITEMS = 5
 
 
@@ -145,9 +146,10 @@ cdef bint set_up(Reduction* how, const Problem* problem, i64 chain) noexcept nog
 
 
 cdef i64 cells_per_row(const Problem* problem) noexcept nogil:
-    """How many cells of a global pool to take as one, so that few channels still fill vectors."""
-    cdef i64 cells, size = problem.axes[1].size, least = ceil_div(LEAST_ROW_ITEMS, problem.channels)
-    for cells in range(least, min(16 * least, size // 16) if problem.channels > 1 else 0):
+    """How many cells of a global pool to take as one, so that each sweep has enough to do."""
+    cdef i64 cells, size = problem.axes[1].size
+    cdef i64 most = min(MOST_ROW_ITEMS // problem.channels, <i64>MOST_ROW_CELLS, size // 24)
+    for cells in range(most if problem.channels > 1 else 0, 1, -1):
         if size % cells == 0:
             return cells
     return 1
@@ -188,9 +190,11 @@ cdef bint suits_picks(const Problem* problem, const Reduction* how) noexcept nog
     cdef Block cells = whole(problem, False)
     cdef i64 taps = most_taps(axis), size = max(size_of(how.job.work), 4)
     cdef i64 reach = (taps if axis.adaptive else min(span_of(axis), axis.size)) * problem.channels
+    # With channels, the other way takes adaptive windows one by one.
+    cdef i64 vectors = 4 if axis.adaptive and problem.channels > 1 else 1
     if (
         how.reading.transform != KEEP or how.reading.zero_nans
-        or reach > row_kernels().vector_bytes // size
+        or reach > vectors * row_kernels().vector_bytes // size
         or volume(cells.count, SPATIAL + problem.rank) < LEAST_PICKED_ITEMS
     ):
         return False

@@ -21,6 +21,7 @@ from .tiling cimport (
 
 cdef enum:
     TILE_BYTES = 32 * 1024
+    LEAST_PIECE_USES = 3
 
 cdef struct Plan:
     Problem problem
@@ -178,7 +179,8 @@ cdef void fit_shares(Plan* plan, double cost) noexcept nogil:
 cdef i64 lay_out_scratch(Plan* plan) noexcept nogil:
     cdef const Problem* problem = &plan.problem
     cdef int number, dims = SPATIAL + problem.rank
-    cdef i64 total = 0, items = problem.channels, cells, windows
+    cdef i64 total = 0, items = problem.channels, cells, windows, uses
+    cdef i64 everything = (plan.image.end - plan.image.begin) // size_of(problem.result_kind)
     cdef i64[MOST_DIMS] held, sent
     cdef const Axis* axis
     reserve(&total, sizeof(State))
@@ -190,7 +192,12 @@ cdef i64 lay_out_scratch(Plan* plan) noexcept nogil:
         sent[number] = min(windows + 1 + most_overlap(axis), axis.windows)
         held[SPATIAL + number] = max(cells, sent[number])
         plan.senders[number], plan.pieces[number] = reserve(&total, cells * sizeof(Senders)), 0
-        if 2 * items <= plan.lanes and (number or plan.tiling.parts[SPATIAL + 1] == 1):
+        # Pieces are slow to list, so enough rows must share them.
+        uses = everything // (items * (axis.size if axis.adaptive else cells))
+        if (
+            2 * items <= plan.lanes and (number or plan.tiling.parts[SPATIAL + 1] == 1)
+            and (uses >= LEAST_PIECE_USES or axis.windows == 1)
+        ):
             plan.pieces[number] = reserve(&total, cells * sizeof(Piece))
         # The second axis may be cut, but then the first has no pieces.
         items *= cells

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, NAN, fabs, pow, sqrt
 from libc.string cimport memcpy
 
 from .items cimport (
-    F32, Item, i128, is_real, read_integer, read_real, size_of, write_integer, write_real,
+    F64, F32, Item, i128, is_real, read_integer, read_real, size_of, write_integer, write_real,
 )
 from .parallel cimport Workload, run_tasks
 from .problem cimport (
@@ -155,6 +155,14 @@ cdef double norm_of(
     return top * value * value * value * value
 
 
+cdef bint are_safe(const double* norms, i64 count, double smallest_safe) noexcept nogil:
+    cdef i64 item
+    for item in range(count):
+        if not smallest_safe < norms[item] < INFINITY:
+            return False
+    return True
+
+
 cdef void walk_block(
     const Problem* problem, const Operands* operands, const Block* windows, Selection selection
 ) noexcept nogil:
@@ -165,13 +173,21 @@ cdef void walk_block(
     cdef i64 place, channel, winner, size = size_of(problem.result_kind)
     # Powers of a smaller norm may have lost digits below the range of a double.
     cdef double smallest_safe = pow(1e-290, 1 / problem.p) if selection == UNSAFE_NORMS else 0
+    cdef i64 channels, row = windows.count[dims - 1]
+    cdef bint skips_rows = selection == UNSAFE_NORMS and problem.result_kind == F64 and (
+        problem.channels_last and windows.count[CHANNEL] == problem.channels
+    )
     cdef double value
     cdef const char* plane
     cdef char* dst
     cdef Cells cells
     while True:
-        place = offset_of(&places, at.start, dims)
-        for channel in range(windows.count[CHANNEL]):
+        place, channels = offset_of(&places, at.start, dims), windows.count[CHANNEL]
+        if skips_rows and at.start[dims - 1] == windows.start[dims - 1] and are_safe(
+            <const double*>operands.result + place, row * channels, smallest_safe
+        ):
+            at.start[dims - 1], channels = at.start[dims - 1] + row - 1, 0
+        for channel in range(channels):
             dst = operands.result + (place + channel) * size
             if selection == NEGATIVE_INDICES and operands.indices[place + channel] >= 0:
                 continue

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from conv_ops._cpu.items cimport BF16, F16, F32, U8, U16, i64
+from conv_ops._cpu.items cimport BF16, F16, F32, F64, U8, U16, i64
 from conv_ops._cpu.jobs cimport KEEP, MAX, SUM, Span, Sweep
 from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Real, Vec, Work, prefetch
 
@@ -237,6 +237,9 @@ cdef void reduce_quickly(
             return
         if job.masks == NULL and job.src_kind == F32:
             reduce_lines(span, job, lines, Style(SUM, F32, 1, ANY, REWORKED), flip)
+            return
+        if Work is double and job.masks == NULL and job.src_kind == F64:
+            reduce_lines(span, job, lines, Style(SUM, F64, 1, ANY, REWORKED), flip)
             return
     reduce_carefully(span, job, lines, flip)
 

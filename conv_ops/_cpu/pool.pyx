@@ -148,7 +148,7 @@ cdef bint set_up(Reduction* how, const Problem* problem, i64 chain) noexcept nog
 cdef i64 cells_per_row(const Problem* problem) noexcept nogil:
     """How many cells of a global pool to take as one, so that each sweep has enough to do."""
     cdef i64 cells, size = problem.axes[1].size
-    cdef i64 most = min(MOST_ROW_ITEMS // problem.channels, <i64>MOST_ROW_CELLS, size // 24)
+    cdef i64 most = min(MOST_ROW_ITEMS // problem.channels, <i64>MOST_ROW_CELLS, size // 16)
     for cells in range(most if problem.channels > 1 else 0, 1, -1):
         if size % cells == 0:
             return cells

@@ -12,16 +12,14 @@ cdef class AddressedKernel:
         raise NotImplementedError
 
     def __call__(self, *arrays):
-        cdef char* operands[MOST_OPERANDS]
-        cdef Py_ssize_t i
-        for i in range(min(len(arrays), MOST_OPERANDS)):
-            operands[i] = <char*>cnp.PyArray_DATA(<cnp.ndarray?>arrays[i])
-        self.run(operands)
+        self.at([<size_t>cnp.PyArray_DATA(<cnp.ndarray?>array) for array in arrays])
 
     def at(self, list addresses):
         """Run on memory that the caller keeps alive."""
         cdef char* operands[MOST_OPERANDS]
-        cdef Py_ssize_t i
-        for i in range(min(len(addresses), MOST_OPERANDS)):
+        cdef int i
+        if len(addresses) != self.operand_count:
+            raise TypeError(f"this kernel takes {self.operand_count} arrays, not {len(addresses)}")
+        for i in range(self.operand_count):
             operands[i] = <char*><size_t>addresses[i]
         self.run(operands)

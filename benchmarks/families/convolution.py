@@ -132,14 +132,17 @@ def _layers(contest: Callable[[Layer], Contest], rng: np.random.Generator) -> It
 
 
 def _numpy_step(x: np.ndarray, parameters: list[np.ndarray]) -> list[np.ndarray]:
-    """The gradients of half the mean square of: convolve, ReLU and max pool, once per layer."""
-    saved, gradients = [], []
-    for weight, bias in zip(parameters[::2], parameters[1::2], strict=True):
+    """The gradients of half the mean square of a network: convolve, ReLU and max pool, once per
+    layer, and then a matrix product, which sets BLAS's threads spinning."""
+    (*layers, head), saved = parameters, []
+    for weight, bias in zip(layers[::2], layers[1::2], strict=True):
         y = co.conv(x, weight, bias, padding=1)
         pooled, indices = co.max_pool(y, 2, return_indices=True)
         saved.append((x, weight, indices, pooled > 0))
         x = np.maximum(pooled, 0)
-    grad = x / x.size
+    features = x.reshape(len(x), -1)
+    grad = features @ head / (len(x) * head.shape[1])
+    gradients, grad = [features.T @ grad], (grad @ head.T).reshape(x.shape)
     for x, weight, indices, active in reversed(saved):
         grad = co.max_pool_backward(grad * active, indices, x.shape[2:], 2)
         grad, *pair = co.conv_backward(grad, x, weight, padding=1)
@@ -148,10 +151,11 @@ def _numpy_step(x: np.ndarray, parameters: list[np.ndarray]) -> list[np.ndarray]
 
 
 def _torch_step(x: torch.Tensor, parameters: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    *layers, head = parameters
     with torch.enable_grad():
-        for weight, bias in zip(parameters[::2], parameters[1::2], strict=True):
+        for weight, bias in zip(layers[::2], layers[1::2], strict=True):
             x = F.max_pool2d(F.conv2d(x, weight, bias, padding=1), 2).relu()
-        return torch.autograd.grad(x.square().mean() / 2, parameters)
+        return torch.autograd.grad((x.flatten(1) @ head).square().mean() / 2, parameters)
 
 
 def _training_step(batch: int, side: int, widths: tuple[int, ...]) -> Contest:
@@ -159,6 +163,8 @@ def _training_step(batch: int, side: int, widths: tuple[int, ...]) -> Contest:
     for channels, filters in pairwise(widths):
         weight = random_array((filters, channels, 3, 3), seed=filters) / channels**0.5
         parameters += [weight, random_array((filters,))]
+    features = widths[-1] * (side >> len(widths) - 1) ** 2
+    parameters.append(random_array((features, 100)) / features**0.5)
     tensors = [torch.from_numpy(parameter).requires_grad_() for parameter in parameters]
     theirs = Contender("torch", partial(_torch_step, torch.from_numpy(x), tensors))
     # Rounding may break a near tie in a max pool the other way, and move one cell's gradient.

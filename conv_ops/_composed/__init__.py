@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
+
 from .._plugins import registry
 from .._plugins.backend import Kernel, UnsupportedError
-from .._plugins.memory import Memory
+from .._plugins.memory import HOST, Memory
 from .._request import Request
 from . import complex_parts, convolution, narrowing
 from .toolkit import Toolkit
@@ -20,7 +22,10 @@ def kernel_for(request: Request, memory: Memory, backend: str | None) -> Kernel:
             return partial(recipe.run, _toolkit(request, memory, backend), request)
     if convolution.applies(request) and not _has_kernel(request, memory, backend):
         return _in_blocks(request, memory, backend)
-    return registry.choose(request, memory, backend).prepare(request)
+    kernel = registry.choose(request, memory, backend).prepare(request)
+    if request.operation == "conv_transpose" and memory is HOST:
+        return partial(_transpose, kernel, request, backend)
+    return kernel
 
 
 def run_kernel(
@@ -42,6 +47,18 @@ def run_kernel(
 def _in_blocks(request: Request, memory: Memory, backend: str | None) -> Kernel:
     tools = _toolkit(request, memory, backend)
     return convolution.Convolution(tools, request, lambda part: _has_kernel(part, memory, backend))
+
+
+def _transpose(kernel: Kernel, request: Request, backend: str | None, *arrays: Any) -> None:
+    """A direct transpose multiplies the weights by padding, which is wrong unless they are finite.
+
+    A weight that is not shows in every cell of its phase, so one cell of each tells.
+    """
+    kernel(*arrays)
+    phases = [slice(axis.stride) for axis in request.window.axes]
+    corner = arrays[-1][(0, *phases) if request.channels_last else (0, slice(None), *phases)]
+    if not np.isfinite(corner).all() and not np.isfinite(arrays[1]).all():
+        convolution.Convolution(_toolkit(request, HOST, backend), request, lambda _: False)(*arrays)
 
 
 def _has_kernel(request: Request, memory: Memory, backend: str | None) -> bool:

@@ -12,7 +12,7 @@ from .parallel import on_one_thread
 
 # A transpose makes one pass over its result for each cell of a stride.
 _MOST_PHASES = 16
-# These bound the packed operands of a dense convolution.
+# Past these, even one channel of a dense convolution would take too much scratch.
 _MOST_TAPS, _MOST_SPAN = 1024, 16384
 
 

@@ -149,7 +149,8 @@ cdef Status dense_weight_backward(const Correlation* conv) noexcept nogil:
     )
     plan.shares = max(wanted, 1)
     # A small odd number of tasks would leave a thread idle for long.
-    plan.shares += plan.shares * blocks % 2 if blocks < 8 else 0
+    if blocks < 8 and (plan.shares * blocks) % 2:
+        plan.shares += 1
     plan.shares = min(plan.shares, tiles.tiling.tiles)
     # Lanes past a row's end are multiplied too, and would be slow if they were subnormal.
     plan.packed = reserve(&scratch, tiles.windows * plan.pitch + SLACK)

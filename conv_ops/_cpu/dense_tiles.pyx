@@ -1,8 +1,8 @@
 """What a dense convolution and its weight gradient share: their tiles, and lists of offsets."""
 
-from .items cimport ceil_div, repeat_list
+from .items cimport ceil_div, clamp, repeat_list
 from .parallel cimport reserve
-from .problem cimport Axis, Problem, is_padded, span_of
+from .problem cimport Axis, Problem, is_padded, reach_of, span_of
 from .staging cimport Staged, list_taps, plan_staging, stage, stencil_in_image
 from .tiling cimport (
     BATCH, CHANNEL, SPATIAL, Order, dense_view, fit_tiles, image_order, order_of, start_tiling,
@@ -12,6 +12,9 @@ from .tiling cimport (
 cdef enum:
     # A product sums about this many terms: enough to pay for starting and storing its sums.
     TERMS = 576
+    # These bound each thread's scratch, which a wide dilation would swell.
+    MOST_WINDOWS = 2048
+    MOST_CHUNK_BYTES = 5 << 20
 
 
 cdef void plan_dense_tiles(
@@ -23,6 +26,7 @@ cdef void plan_dense_tiles(
     cdef Block everything = whole(problem, True)
     cdef const Axis* axis
     cdef int dim, dims = SPATIAL + problem.rank
+    cdef i64 longest = <i64>(<double>MOST_WINDOWS ** (1.0 / problem.rank))
     tiles.conv = conv
     tiles.depth = problem.channels // problem.groups
     tiles.filters = problem.filters // problem.groups
@@ -37,10 +41,18 @@ cdef void plan_dense_tiles(
     start_tiling(tiling, image_order(problem), everything.count)
     for dim in range(SPATIAL, dims):
         axis = &problem.axes[dim - SPATIAL]
-        tiling.least[dim] = span_of(axis) // axis.stride // axis.kernel
+        tiling.least[dim] = min(span_of(axis) // axis.stride // axis.kernel, longest)
         tiles.stages |= is_padded(axis)
     fit_tiles(tiling, windows)
     tiles.windows = volume(tiling.step, dims)
+    cdef double staged = tiling.step[BATCH]
+    for dim in range(SPATIAL, dims):
+        axis = &problem.axes[dim - SPATIAL]
+        staged *= min(
+            reach_of(axis, tiling.step[dim]), span_of(axis) + 2 * axis.kernel * tiling.step[dim]
+        )
+    cdef double per_channel = (staged + tiles.windows * conv.taps) * problem.itemsize
+    tiles.chunk = clamp(<i64>(MOST_CHUNK_BYTES / per_channel), 1, tiles.chunk)
     reserve(scratch, sizeof(Staged))
     if not tiles.stages:
         return

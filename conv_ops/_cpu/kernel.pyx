@@ -106,6 +106,7 @@ cdef class CompiledKernel(AddressedKernel):
             pool_with_indices if request.indices else <Driver><size_t>DRIVERS[request.operation]
         )
         self.inputs, self.has_indices = len(request.inputs), request.indices
+        self.operand_count = self.inputs + len(request.outputs)
         size = sum([operand.nbytes for operand in request.inputs + request.outputs])
         self.holds_gil = size < LEAST_BYTES_WITHOUT_GIL
 

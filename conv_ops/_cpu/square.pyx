@@ -126,13 +126,13 @@ cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil
             channels
         )
         job.divisor = plan.problem.divisor if rule == FIXED else 1
-    # The next tile lies along the innermost dimension that is cut.
+    job.blocks = max(CHUNK_BYTES // max(src.strides[BATCH], 1), 1)
+    # What comes next lies along the innermost dimension that is cut.
     dim = ROWS if plan.tiling.parts[ROWS] > 1 else BATCH
     dim = COLUMNS if plan.tiling.parts[COLUMNS] > 1 else dim
-    job.blocks = max(CHUNK_BYTES // src.strides[BATCH], 1)
-    extent = (job.blocks if dim == BATCH else tile.count[dim]) * plan.prefetches
-    job.dst_ahead = extent * dst.strides[dim]
-    job.src_ahead = extent * src.strides[dim] * (1 if dim == BATCH else job.stride)
+    cdef i64 ahead = (job.blocks if dim == BATCH else tile.count[dim]) * plan.prefetches
+    job.dst_ahead = ahead * dst.strides[dim]
+    job.src_ahead = ahead * src.strides[dim] * (1 if dim == BATCH else job.stride)
     cdef Span span = Span(
         dst.data, src.data, 0,
         tile.count[BATCH], dst.strides[BATCH], src.strides[BATCH], 0,

@@ -1,5 +1,7 @@
 """The `cpu` backend's direct kernels, against the `reference` backend's products."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -159,3 +161,33 @@ def test_no_columns_are_built():
         assert tracemalloc.get_traced_memory()[1] < x.nbytes / 4
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_transpose_spreads_an_infinite_weight_only_where_it_reaches(stride, groups, last):
+    x = np.ones((1, 3, 2) if last else (1, 2, 3), "f4")
+    weight = np.ones((3, 2 // groups, 2) if last else (2, 2 // groups, 3), "f4")
+    weight[0, 0, 0] = np.inf
+    options = {"stride": stride, "groups": groups, "channels_last": last}
+    check_on_each_instruction_set(
+        lambda name: [co.conv_transpose(x, weight, **options, backend=name)]
+    )
+    assert np.isinf(co.conv_transpose(x, weight, **options)).sum() == 3
+
+
+WIDE_DILATION = """
+import resource, numpy as np, conv_ops as co
+co.set_num_threads(2)
+x, weight = np.ones((1, 432, 34000)), np.ones((8, 432, 2))
+co.conv(x[..., :9], weight)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+co.conv(x, weight, dilation=16383, padding=((16383, 0),))
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+"""
+
+
+@pytest.mark.resources
+def test_a_wide_dilation_keeps_the_workspace_small():
+    assert int(subprocess.check_output([sys.executable, "-c", WIDE_DILATION])) < 64 * 1024

@@ -105,3 +105,18 @@ def test_averages_of_integers_by_running_sums(dtype, seed=0):
 def test_running_sums_over_windows_that_hold_only_padding():
     x = np.full((1, 30, 200, 1), 255, "u1")
     check(co.avg_pool, x, 9, stride=1, padding=(40, 4500), divisor="kernel", channels_last=True)
+
+
+@pytest.mark.parametrize("function", [co.max_pool, co.avg_pool])
+@pytest.mark.parametrize(("width", "rows"), [(64, (8, -8)), (4500, (20, 3))])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_tiles_that_hold_only_padding(function, width, rows, stride):
+    x = small_numbers(np.random.default_rng(0), (1, 1, 8, width), "f4")
+    check(function, x, 3, stride=stride, padding=(rows, (0, 0)))
+
+
+@pytest.mark.parametrize("huge", [np.inf, np.finfo("f4").max])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_huge_values_are_not_taken_for_nan(huge, stride):
+    x = np.random.default_rng(0).choice(np.array([-huge, huge, 0, 1], "f4"), (3, 2, 70, 90))
+    check(co.max_pool, x, 3, stride=stride, padding=1)

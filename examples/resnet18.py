@@ -62,8 +62,9 @@ def resnet18(x, layers):
         y = co.conv(y, *layers[f"{block}.conv2"], padding=1)
         y += co.conv(x, *shortcut, stride=2) if shortcut else x
         x = relu(y)
+    # As a 1x1 convolution, since `@` would leave BLAS's threads spinning through the next call.
     weight, bias = layers["fc"]
-    return co.adaptive_avg_pool(x, 1).reshape(len(x), -1) @ weight.T + bias
+    return co.conv(co.adaptive_avg_pool(x, 1), weight[:, :, None, None], bias).reshape(len(x), -1)
 
 
 def main(path=None):

@@ -7,8 +7,9 @@ from conv_ops._cpu.product_jobs cimport DESTINATION, LANE_BIAS, ROW_BIAS, Produc
 from conv_ops._cpu.rows.simd cimport REGISTERS, VECTOR_BYTES, Memory, Real, Vec, prefetch_near
 
 cdef enum:
-    BLOCK_ROWS = REGISTERS // 4
-    MOST_BLOCK_VECTORS = 3
+    # 8 by 3 or 6 by 2, which leaves registers for the operands.
+    BLOCK_ROWS = 4 + REGISTERS // 8
+    MOST_BLOCK_VECTORS = 1 + REGISTERS // 16
 
 # One row of a block. Only with named members does the compiler keep it in registers.
 cdef struct SumRow:
@@ -98,6 +99,7 @@ cdef inline void multiply_block(
     if rows > 4:
         start_row(&r4, part, 4, zero)
         start_row(&r5, part, 5, zero)
+    if rows > 6:
         start_row(&r6, part, 6, zero)
         start_row(&r7, part, 7, zero)
     for term in range(part.job.terms):
@@ -110,6 +112,7 @@ cdef inline void multiply_block(
         if rows > 4:
             add_term(&r4, offset, b, vectors, zero)
             add_term(&r5, offset, b, vectors, zero)
+        if rows > 6:
             add_term(&r6, offset, b, vectors, zero)
             add_term(&r7, offset, b, vectors, zero)
     finish_row(&r0, part, 0, vectors, addend, zero)
@@ -119,13 +122,15 @@ cdef inline void multiply_block(
     if rows > 4:
         finish_row(&r4, part, 4, vectors, addend, zero)
         finish_row(&r5, part, 5, vectors, addend, zero)
+    if rows > 6:
         finish_row(&r6, part, 6, vectors, addend, zero)
         finish_row(&r7, part, 7, vectors, addend, zero)
 
 
 cdef inline void multiply_panel(ProductPart* part, int vectors, Real zero) noexcept nogil:
     part.row = 0
-    while BLOCK_ROWS > 4 and part.span.rows - part.row > 4:
+    # Blocks of four finish the rows with the least waste.
+    while part.span.rows - part.row > (4 if BLOCK_ROWS == 8 else 8):
         multiply_block(part, BLOCK_ROWS, vectors, zero)
         part.row += BLOCK_ROWS
     while part.row < part.span.rows:
@@ -143,7 +148,7 @@ cdef void multiply_as(const Span* shared_span, const Product* shared_job, Real z
         # One vector alone would wait on its loads.
         vectors = 2 if left == MOST_BLOCK_VECTORS + 1 else min(left, <i64>MOST_BLOCK_VECTORS)
         part.last_lanes = min(span.width - part.lane - (vectors - 1) * v.lanes(), v.lanes())
-        if vectors == 3:
+        if MOST_BLOCK_VECTORS == vectors == 3:
             multiply_panel(&part, 3, zero)
         elif vectors == 2:
             multiply_panel(&part, 2, zero)

@@ -5,7 +5,10 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 
 from conv_ops._cpu.items cimport i64
 from conv_ops._cpu.jobs cimport Shifts, Span
-from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Bits, Real, Vec, Work
+from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Bits, Real, Vec, Work, prefetch_near
+
+cdef enum:
+    AHEAD_BYTES = 1024
 
 
 cdef inline Vec[Work] read_shifted(
@@ -43,7 +46,9 @@ cdef inline void fold_plane(
     const Span* span, const Shifts* job, char* dst, const char* src, bint careful, Real zero
 ) noexcept nogil:
     cdef Vec[Real] a, b, c, d
-    cdef i64 lanes = a.lanes(), vectors = (span.width + lanes - 1) // lanes, vector = 0, tap
+    cdef i64 lanes = a.lanes(), vectors = (span.width + lanes - 1) // lanes, vector = 0, tap, line
+    # Each tap is a stream, and they are too many and too short for the hardware to follow.
+    cdef i64 ahead = span.src_row if span.width * sizeof(Real) < 2 * AHEAD_BYTES else AHEAD_BYTES
     cdef const uint64_t* masks
     cdef const char* at
     while vector + 4 <= vectors:
@@ -51,6 +56,8 @@ cdef inline void fold_plane(
         for tap in range(job.taps):
             at = src + vector * VECTOR_BYTES + job.src_offsets[tap]
             masks = job.masks + tap * vectors + vector
+            for line in range(4 * VECTOR_BYTES // 64):
+                prefetch_near(at + ahead + 64 * line)
             a = a + read_shifted(span, at, masks[0], careful, zero)
             b = b + read_shifted(span, at + VECTOR_BYTES, masks[1], careful, zero)
             c = c + read_shifted(span, at + 2 * VECTOR_BYTES, masks[2], careful, zero)
@@ -66,6 +73,7 @@ cdef inline void fold_plane(
         a = a.all(zero)
         for tap in range(job.taps):
             at = src + vector * VECTOR_BYTES + job.src_offsets[tap]
+            prefetch_near(at + ahead)
             a = a + read_shifted(span, at, job.masks[tap * vectors + vector], careful, zero)
         a.store_first(dst + vector * VECTOR_BYTES, min(span.width - vector * lanes, lanes))
 

@@ -7,11 +7,11 @@ from .isa cimport row_kernels
 from .items cimport i64, is_real, size_of
 from .jobs cimport SLACK, Running, Span
 from .parallel cimport Workload, reserve, run_tasks
-from .problem cimport FIXED, Axis, DivisorRule, Range, cells_under
+from .problem cimport FIXED, Axis, DivisorRule
 from .reducers cimport largest_sum
 from .tiling cimport (
-    BATCH, CHANNEL, SPATIAL, Block, Tiling, View, array_view, fit_shared_tiles, image_order,
-    start_tiling, tile_at, view_at, whole,
+    BATCH, CHANNEL, SPATIAL, Block, Tiling, View, array_view, cells_under_tile, fit_shared_tiles,
+    image_order, start_tiling, tile_at, view_at, whole,
 )
 
 cdef enum:
@@ -59,16 +59,11 @@ cdef bint suits_running_sums(const Problem* problem, const Reduction* how) noexc
 cdef void average_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
     cdef const Plan* plan = <const Plan*>shared
     cdef const Axis* axes = &plan.problem.axes[0]
-    cdef Block tile = tile_at(&plan.tiling, index), cells = tile
+    cdef Block tile = tile_at(&plan.tiling, index), cells = cells_under_tile(plan.problem, &tile)
     cdef i64 channels = plan.problem.channels
     cdef State* state = <State*>scratch
     cdef DivisorRule rule = plan.problem.divisor_rule
-    cdef Range under
     cdef Running job
-    cdef int dim
-    for dim in range(ROWS, DIMS):
-        under = cells_under(&axes[dim - SPATIAL], tile.start[dim], tile.count[dim])
-        cells.start[dim], cells.count[dim] = under.start, under.stop - under.start
     cdef View src = view_at(&plan.image, cells.start, DIMS)
     cdef View dst = view_at(&plan.result, tile.start, DIMS)
     job.work, job.src_kind, job.dst_kind = plan.work, plan.problem.kind, plan.problem.result_kind

@@ -18,11 +18,11 @@ from .parallel cimport Workload, run_tasks
 from .pass_plan cimport (
     ACROSS_CHANNELS, LADDER_BYTES, PADDED_ROWS, RUNS, Plan, State, picks_cells, plan_passes, scans,
 )
-from .problem cimport Axis, Range, cells_under, most_taps, reach_of
+from .problem cimport Axis, most_taps, reach_of
 from .reducers cimport ZERO_OFFSET, as_stored, fill_items
 from .tiling cimport (
-    CHANNEL, SPATIAL, Block, Tiling, View, dense_view, fit_tiles, offset_of, start_tiling, tile_at,
-    view_at, volume,
+    CHANNEL, SPATIAL, Block, Tiling, View, cells_under_tile, dense_view, fit_tiles, offset_of,
+    start_tiling, tile_at, view_at, volume,
 )
 from .walk cimport UNSAFE_NORMS, walk_block
 
@@ -185,12 +185,8 @@ cdef void reduce_tile(
     const Plan* plan, char* scratch, const Block* tile, const Sweep* reading, char* sums
 ) noexcept nogil:
     cdef int dim, last = plan.tiling.order.dims - 1, turn = 0
-    cdef Block cells = tile[0]
-    cdef Range under
+    cdef Block cells = cells_under_tile(plan.problem, tile)
     cdef Pass step
-    for dim in range(SPATIAL, last + 1):
-        under = cells_under(&plan.problem.axes[dim - SPATIAL], tile.start[dim], tile.count[dim])
-        cells.start[dim], cells.count[dim] = under.start, under.stop - under.start
     step.dims, step.counts, step.job = last + 1, cells.count, reading[0]
     step.src = view_at(&plan.image, cells.start, last + 1)
     # The last pass works from cache, so it has time to fetch the cells that follow this tile's.

@@ -6,12 +6,12 @@ from .items cimport I64, i64, size_of
 from .jobs cimport KEEP, MAX, SLACK, SUM, Span, Strips, Sweep
 from .nest cimport Nest, copy_nest, nest_over, sweep_nest
 from .parallel cimport CACHED_BYTES, DONE, Workload, reserve, run_tasks
-from .problem cimport FIXED, Axis, DivisorRule, Range, cells_under, reach_of, span_of
+from .problem cimport FIXED, Axis, DivisorRule, reach_of, span_of
 from .reducers cimport as_stored
 from .separable cimport reduce_separably
 from .tiling cimport (
-    BATCH, CHANNEL, SPATIAL, Block, Tiling, View, array_view, dense_view, fit_shared_tiles,
-    image_order, start_tiling, tile_at, view_at, volume, whole,
+    BATCH, CHANNEL, SPATIAL, Block, Tiling, View, array_view, cells_under_tile, dense_view,
+    fit_shared_tiles, image_order, start_tiling, tile_at, view_at, volume, whole,
 )
 
 cdef enum:
@@ -77,19 +77,15 @@ cdef void convert(const View* dst, const View* src, const i64* counts, Sweep job
 cdef void pool_tile(const void* shared, char* scratch, i64 index) noexcept nogil:
     cdef const Plan* plan = <const Plan*>shared
     cdef const Axis* axes = &plan.problem.axes[0]
-    cdef Block tile = tile_at(&plan.tiling, index), cells = tile
+    cdef Block tile = tile_at(&plan.tiling, index), cells = cells_under_tile(plan.problem, &tile)
     cdef Sweep writing = plan.how.job
     cdef i64 channels = plan.problem.channels, extent = 0
     cdef State* state = <State*>scratch
     cdef DivisorRule rule = plan.problem.divisor_rule
-    cdef Range under
     cdef Strips job
     cdef int dim
     if plan.saw_nan[0]:
         return
-    for dim in range(ROWS, DIMS):
-        under = cells_under(&axes[dim - SPATIAL], tile.start[dim], tile.count[dim])
-        cells.start[dim], cells.count[dim] = under.start, under.stop - under.start
     cdef View image = view_at(&plan.image, cells.start, DIMS), src = image
     cdef View result = view_at(&plan.result, tile.start, DIMS), dst = result
     for dim in range(DIMS):

@@ -2,7 +2,7 @@
 # Dimensions are numbered batch, channel, then the spatial axes, whatever their memory order.
 
 from .items cimport ceil_div, clamp, i64
-from .problem cimport MOST_AXES, Problem
+from .problem cimport MOST_AXES, Problem, Range, cells_under
 
 cdef enum:
     BATCH = 0
@@ -71,6 +71,17 @@ cdef inline Block whole(const Problem* problem, bint pooled) noexcept nogil:
     for dim in range(SPATIAL + problem.rank):
         block.start[dim] = 0
     return block
+
+
+cdef inline Block cells_under_tile(const Problem* problem, const Block* windows) noexcept nogil:
+    """The data that a block of windows can read."""
+    cdef Block cells = windows[0]
+    cdef Range under
+    cdef int dim
+    for dim in range(SPATIAL, SPATIAL + problem.rank):
+        under = cells_under(&problem.axes[dim - SPATIAL], windows.start[dim], windows.count[dim])
+        cells.start[dim], cells.count[dim] = under.start, under.stop - under.start
+    return cells
 
 
 cdef inline Block kernel_of(const Problem* problem) noexcept nogil:

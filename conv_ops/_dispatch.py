@@ -6,7 +6,7 @@ from numpy import ndarray
 
 from ._arrays import kind_of
 from ._arrays.resident import HOST_KIND
-from ._execute import chained_kernel
+from ._execute import chained_kernel, needs_only_kernels
 from ._planning.cache import cached_plan
 from ._planning.frame import Planner
 from ._plugins import registry
@@ -31,14 +31,10 @@ def _remember(
     planner: Planner, arrays: tuple[Any, ...], options: tuple[Any, ...], backend: str | None
 ) -> None:
     """Record a call that needs nothing but host kernels."""
-    if not all(type(array) is ndarray and HOST.is_dense(array) for array in arrays):
+    if not all(type(array) is ndarray for array in arrays):
         return
     steps, shapes = cached_plan(planner, tuple(map(HOST_KIND.spec, arrays)), options)
     name, inputs = registry.resolve(backend), steps[0].inputs
-    if name and registry.named(name).memory is not HOST:
-        return
-    if all(step.outputs[0].nbytes for step in steps) and all(
-        array.dtype == want.dtype for array, want in zip(arrays, inputs, strict=True)
-    ):
+    if needs_only_kernels(steps, arrays, HOST, name):
         kernel = chained_kernel(steps, HOST, name)
         record(planner, arrays, options, backend, kernel, inputs, steps[-1].outputs, shapes)

@@ -42,6 +42,18 @@ def execute(
     return tuple(out)
 
 
+def needs_only_kernels(
+    steps: Sequence[Request], arrays: Sequence[Any], memory: Memory, backend: str | None
+) -> bool:
+    """Whether `chained_kernel` can take `arrays` as they are, with no copy to or from `memory`."""
+    pairs = zip(arrays, steps[0].inputs, strict=True)
+    return (
+        (backend is None or registry.named(backend).memory is memory)
+        and all(step.outputs[0].nbytes for step in steps)
+        and all(array.dtype == want.dtype and memory.is_dense(array) for array, want in pairs)
+    )
+
+
 def chained_kernel(steps: Sequence[Request], memory: Memory, backend: str | None) -> Kernel:
     """Return one kernel for `steps`, each of which takes the one result of the one before."""
     *earlier, last = steps

@@ -18,11 +18,11 @@ from . import is_direct_too_slow
 Layer = Callable[[Tensor], Any]
 
 
-def offers(problem: Problem, arrays: Sequence[np.ndarray]) -> Iterator[Contender]:
+def offers(problem: Problem, arrays: Sequence[np.ndarray | Tensor]) -> Iterator[Contender]:
     if is_direct_too_slow(problem) or not _takes_dtype(problem):
         return
     if problem.operation in ("im2col", "col2im"):
-        yield from _patches(problem, torch.from_numpy(arrays[0]))
+        yield from _patches(problem, torch.as_tensor(arrays[0]))
     elif "backward" in problem.operation or problem.operation == "max_unpool":
         if run := _backward(problem, arrays):
             yield _in_same_layout(problem, run)
@@ -36,9 +36,9 @@ def offers(problem: Problem, arrays: Sequence[np.ndarray]) -> Iterator[Contender
             yield _in_same_layout(problem, partial(pool, x))
 
 
-def channels_first(problem: Problem, array: np.ndarray) -> Tensor:
+def channels_first(problem: Problem, array: np.ndarray | Tensor) -> Tensor:
     """The tensor that torch's layers take, on the array's own memory."""
-    tensor = torch.from_numpy(array)
+    tensor = torch.as_tensor(array)
     return tensor.movedim(-1, 1) if problem.channels_last else tensor
 
 
@@ -133,12 +133,12 @@ def _pool(problem: Problem) -> Layer | None:
     return layer(problem)
 
 
-def _backward(problem: Problem, arrays: Sequence[np.ndarray]) -> Callable[[], Any] | None:
+def _backward(problem: Problem, arrays: Sequence[Any]) -> Callable[[], Any] | None:
     if problem.rank == 1:
         problem = problem.as_two_axes()
-        arrays = [np.expand_dims(array, problem.spatial_axes[0]) for array in arrays]
+        arrays = [torch.as_tensor(array).unsqueeze(problem.spatial_axes[0]) for array in arrays]
     first, *rest = (channels_first(problem, array) for array in arrays)
-    like = channels_first(problem, np.empty(problem.image_shape, problem.dtype))
+    like = channels_first(problem, first.new_empty(problem.image_shape))
     geometry = (problem.kernel, problem.stride, problem.padding)
 
     def aten(name: str) -> Any:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .device import device_kind
 from .kind import ArrayKind
-from .resident import HOST_KIND, device_kind
+from .resident import HOST_KIND
 
 
 def kind_of(arrays: Sequence[Any]) -> ArrayKind:

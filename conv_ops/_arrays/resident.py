@@ -1,7 +1,6 @@
 """Arrays whose values are in one device's memory now: NumPy's, and those of device plugins."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -9,15 +8,10 @@ import numpy as np
 
 from .. import _dtypes as dtypes
 from .._execute import execute
-from .._planning.frame import Plan, Planner, Spec
-from .._plugins import registry
-from .._plugins.backend import BackendError
+from .._planning.frame import Plan, Spec
 from .._plugins.memory import HOST, Memory
 from .._request import Request
 from .kind import ArrayKind, output_arrays
-
-# DLPack's device types for CUDA memory and CUDA managed memory.
-_DLPACK_CUDA = (2, 13)
 
 
 class ResidentKind(ArrayKind):
@@ -84,24 +78,7 @@ class ResidentKind(ArrayKind):
         return targets
 
 
-class _DeviceKind(ResidentKind):
-    """Runs a whole call on the device of its arrays, since uploads and reshapes do work too."""
-
-    def call(self, planner: Planner, arrays: Sequence[Any], *rest: Any) -> Any:
-        with self._scope(arrays):
-            return super().call(planner, arrays, *rest)
-
-    def compose(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        with self._scope(arguments[0]):
-            return super().compose(function, *arguments)
-
-    def _scope(self, arrays: Sequence[Any]) -> AbstractContextManager[object]:
-        views = (view for view in map(self.memory.view, arrays) if view is not None)
-        return self.memory.scope(next(views, None))
-
-
 resident_kind = cache(ResidentKind)
-_device_kind = cache(_DeviceKind)
 HOST_KIND = resident_kind(HOST)
 
 
@@ -122,20 +99,3 @@ def _holds_masked_array(value: Any) -> bool:
         nested = set(map(type, value)) - {int, float, bool}
         return bool(nested) and any(map(_holds_masked_array, value))
     return isinstance(value, np.ndarray) and hasattr(value, "mask")
-
-
-def device_kind(array: Any) -> ResidentKind | None:
-    """Return the kind of a device array, or None for host data."""
-    for backend in registry.installed().values():
-        if backend.memory.device != HOST.device and backend.memory.view(array) is not None:
-            return _device_kind(backend.memory)
-    dlpack_device = getattr(array, "__dlpack_device__", lambda: (None,))()[0]
-    if dlpack_device in _DLPACK_CUDA or hasattr(array, "__cuda_array_interface__"):
-        cuda = registry.installed().get("cuda")
-        reason = registry.why_unavailable(cuda) if cuda else "the plugin is not installed"
-        raise BackendError(
-            f"this {type(array).__name__} is on a CUDA device, but no backend can use it "
-            f'({reason}); from a clone of conv_ops, run: pip install "./conv_ops_cuda[cuda13]" '
-            "(or cuda12)"
-        )
-    return None

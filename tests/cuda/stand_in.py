@@ -5,6 +5,7 @@ the installed CuPy has, and as CuPy does, it refuses to mix its arrays with NumP
 nothing of timing, of races, or of CuPy's own behaviour.
 """
 
+import ctypes
 import inspect
 import sys
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ import numpy as np
 import pytest
 
 from conv_ops import _composed
+from conv_ops._arrays import device
 from conv_ops._plugins import registry
 from conv_ops_cuda import compiler, memory, runner
 
@@ -195,9 +197,9 @@ class Module:
         assert f"<{name}.cu>" in self._source
         return self._launch
 
-    def _launch(self, grid, block, arguments):
+    def _launch(self, grid, block, arguments, shared_mem=0, stream=None):
         assert self._device == state.device, "a module runs only on the device that loaded it"
-        stream = state.streams.get(state.device, 0)
+        stream = stream.ptr if stream else state.streams.get(state.device, 0)
         state.launches.append(Launched(self._source, state.device, stream))
         if state.emulator:
             state.emulator.launch(self._source, grid, *block, list(map(_parameter, arguments)))
@@ -207,8 +209,7 @@ def _parameter(argument):
     if isinstance(argument, np.ndarray):
         assert argument.size == 1
         return argument.tobytes()
-    assert argument is None or argument.flags.c_contiguous
-    return np.uintp(0 if argument is None else argument.data.ptr).tobytes()
+    return np.int64(argument).tobytes()
 
 
 cupy = ModuleType("cupy")
@@ -225,6 +226,8 @@ vars(cupy).update(
         Stream=Stream,
         runtime=SimpleNamespace(
             getDevice=lambda: state.device,
+            memcpy=lambda target, source, size, kind: ctypes.memmove(target, source, size),
+            memcpyDeviceToHost=real.cuda.runtime.memcpyDeviceToHost,
             deviceSynchronize=lambda: None,
             getDeviceCount=lambda: _DEVICES,
             getDeviceProperties=lambda device: {"name": b"Stand-in"},
@@ -237,6 +240,8 @@ def forget_kernels():
     """Clear what the core and the plugin remember of CuPy and of plans."""
     for cached in (
         memory.cupy,
+        runner._external,
+        device._device_kind,
         registry.why_unavailable,
         _composed.kernel_for,
         _composed._in_blocks,

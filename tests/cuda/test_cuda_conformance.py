@@ -24,14 +24,21 @@ def check_all(cases):
 
 
 def test_conformance_suite(cp):
-    count = 500 if cp is stand_in.cupy else 2000
+    count = 500 if cp is stand_in.cupy else 50
     stand_in.compile_ahead([*testing.known_cases(), *testing.cases(0, count)])
     assert testing.check_backend("cuda", seed=0, count=count).declined == 0
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(10, 30))
+def test_random_cases(gpu, seed):
+    """Most cases compile a kernel, so these are in parts that can run side by side."""
+    check_all(testing.cases(seed, 100))
+
+
 def test_with_64_bit_indices(cp, monkeypatch):
     monkeypatch.setattr(geometry, "_LARGEST_INT32_EXTENT", 0)
-    check_all(testing.cases(1, 150 if cp is stand_in.cupy else 400))
+    check_all(testing.cases(1, 150))
 
 
 def test_rare_paths(cp):

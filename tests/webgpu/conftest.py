@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from conv_ops._arrays.device import _device_kind
 from conv_ops._composed import kernel_for
 from conv_ops._plugins import registry
 from conv_ops_webgpu import _device
@@ -29,5 +30,7 @@ def low_limits(small_device, monkeypatch):
     monkeypatch.setattr(_device, "_device", small_device)
     monkeypatch.setattr(registry.named("webgpu"), "_programs", {})
     kernel_for.cache_clear()
+    _device_kind.cache_clear()
     yield
     kernel_for.cache_clear()
+    _device_kind.cache_clear()

@@ -14,8 +14,8 @@ from ..._execute import execute
 from ..._plugins import registry
 from ..._plugins.memory import HOST, Memory
 from ..._request import Operand, Request
+from ..device import device_kind
 from ..pages import large_outputs, prefer_huge_pages
-from ..resident import device_kind
 
 _Callback = Callable[..., None]
 

@@ -13,24 +13,25 @@ from ..._addressed import AddressedKernel
 from ..._composed import kernel_for
 from ..._execute import allocate, execute, is_supported
 from ..._limits import memory_limit
+from ..._planning.frame import Plan
 from ..._plugins import registry
-from ..._plugins.memory import HOST
+from ..._plugins.memory import HOST, Memory
 from ..._request import Operand, Request
 from ..._transforms.memo import per_request
 from ..pages import large_outputs, prefer_huge_pages
 from .views import memory_of, torch_dtype, view
 
-HostCall: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor] | None]
+DirectCall: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor] | None]
 
 
 def compute(request: Request, tensors: Sequence[Tensor], backend: str | None) -> list[Tensor]:
     """Return the outputs of `request` for `tensors`, which have its shapes and dtypes."""
-    stored = _as_stored(request, tensors)
-    if tensors[0].is_cpu and (direct := host_call(request, stored is not request, backend)):
+    stored, memory = _as_stored(request, tensors), memory_of(tensors[0])
+    if direct := _direct_call(request, stored is not request, backend, memory, tensors[0].device):
         moved = tensors if stored is request else map(Tensor.permute, tensors, _orders(request))
         if outputs := direct([tensor.contiguous() for tensor in moved]):
             return outputs
-    memory, outputs = memory_of(tensors[0]), empty_outputs(request, tensors)
+    outputs = empty_outputs(request, tensors)
     both = [*tensors, *outputs]
     if stored is not request and is_supported(stored, memory, backend):
         request, both = stored, list(map(Tensor.permute, both, _orders(request)))
@@ -38,6 +39,23 @@ def compute(request: Request, tensors: Sequence[Tensor], backend: str | None) ->
         inputs = [view(tensor.contiguous(), memory) for tensor in both[: len(tensors)]]
         execute(request, inputs, memory, backend, [view(t, memory) for t in both[len(tensors) :]])
     return outputs
+
+
+def repeater(plan: Plan, tensors: Sequence[Tensor], backend: str | None) -> DirectCall | None:
+    """Return a function that runs `plan` on tensors laid out as these, if one kernel can."""
+    request, *later = plan.steps
+    pairs = list(zip(tensors, request.inputs, strict=True))
+    if later or any(tensor.dtype != torch_dtype(want.dtype) for tensor, want in pairs):
+        return None
+    place = (backend, memory_of(tensors[0]), tensors[0].device)
+    if all(map(Tensor.is_contiguous, tensors)):
+        return _direct_call(request, False, *place, plan.shapes)
+    shapes = [operand.shape for operand in (*request.inputs, *request.outputs)]
+    if shapes != [*(tensor.shape for tensor in tensors), *plan.shapes]:
+        return None
+    swapped = _as_stored(request, tensors) is not request
+    is_dense = all(map(Tensor.is_contiguous, map(Tensor.permute, tensors, _orders(request))))
+    return _direct_call(request, True, *place) if swapped and is_dense else None
 
 
 def empty_outputs(request: Request, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -89,32 +107,40 @@ def _strides(request: Request, stored: Request, operand: Operand) -> tuple[int, 
 
 
 @per_request
-def host_call(
-    request: Request, swapped: bool, backend: str | None, shapes: Any = None
-) -> HostCall | None:
-    """Return a function that hands the memory of host tensors straight to the kernel, if any can.
+def _direct_call(
+    request: Request,
+    swapped: bool,
+    backend: str | None,
+    memory: Memory,
+    device: torch.device,
+    shapes: Any = None,
+) -> DirectCall | None:
+    """Return a function that hands the memory of tensors straight to the kernel, if any can.
 
     The tensors are dense, with the channel in the other position if `swapped`. The results take
     the contiguous `shapes`, if given. The function returns None for a tensor that is not aligned.
     """
     stored = _swapped(request) if swapped else request
-    if request.outputs[0].nbytes > memory_limit():
+    if memory is HOST and request.outputs[0].nbytes > memory_limit():
         allocate(request, request.outputs[0], HOST)
-    on_host = backend is None or registry.named(backend).memory is HOST
+    stays = backend is None or registry.named(backend).memory is memory
     operands = (*stored.inputs, *stored.outputs)
-    if not (on_host and all(o.nbytes for o in operands) and is_supported(stored, HOST, backend)):
+    if not (stays and all(o.nbytes for o in operands) and is_supported(stored, memory, backend)):
         return None
-    kernel, cpu, empty = kernel_for(stored, HOST, backend), torch.device("cpu"), torch.empty_strided
+    kernel, empty = kernel_for(stored, memory, backend), torch.empty_strided
+    queue, index = getattr(kernel, "queue", None), device.index
+    if device.type != "cpu" and not queue:
+        return None
     if shapes:
         layouts = [(shape, torch.empty(shape, device="meta").stride()) for shape in shapes]
     else:
         layouts = [(o.shape, _strides(request, stored, o)) for o in request.outputs]
     results = [(*at, torch_dtype(o.dtype)) for at, o in zip(layouts, request.outputs, strict=True)]
     alignments = [operand.dtype.alignment for operand in operands]
-    large = large_outputs(request)
+    large = large_outputs(request) if memory is HOST else []
 
     def call(tensors: Sequence[Tensor]) -> list[Tensor] | None:
-        outputs = [empty(shape, steps, dtype=dtype, device=cpu) for shape, steps, dtype in results]
+        outputs = [empty(size, steps, dtype=kind, device=device) for size, steps, kind in results]
         for number, size in large:
             prefer_huge_pages(outputs[number].data_ptr(), size)
         both = (*tensors, *outputs)
@@ -123,8 +149,10 @@ def host_call(
             return None
         if isinstance(kernel, AddressedKernel):
             kernel.at(addresses)
-        else:
+        elif memory is HOST:
             kernel(*map(_array_at, addresses, operands, both))
+        elif queue:
+            queue(addresses, index, torch._C._cuda_getCurrentRawStream(index))
         return outputs
 
     return call

@@ -19,13 +19,13 @@ from ..._replay import fingerprint
 from ..._request import Request
 from ..kind import ArrayKind, output_arrays
 from ..resident import as_host_array, resident_kind
-from .kernels import host_call
+from .kernels import repeater
 from .primitive import are_plain, need_gradients, run
 from .views import memory_of, numpy_dtype, torch_dtype, view
 
 _MOST_CALLS = 1024
-_shape_and_dtype = attrgetter("shape", "dtype")
-# Calls on plain CPU tensors: each one's plan, and its kernel if that is all it needs.
+_description = attrgetter("shape", "dtype", "device")
+# Calls on plain tensors: each one's plan, and its kernel if that is all it needs.
 _recent: dict[object, tuple[Plan, Any]] = {}
 
 
@@ -69,8 +69,7 @@ class TorchKind(ArrayKind):
         key = _key_of(planner, arrays, options, name) if out is None else None
         if (known := _recent.get(key)) is not None:
             plan, direct = known
-            is_direct = direct and all(map(Tensor.is_contiguous, arrays))
-            results = is_direct and not need_gradients(arrays) and direct(arrays)
+            results = direct and not need_gradients(arrays) and direct(arrays)
             results = results or self.run_plan(plan, arrays, backend)
             return results[0] if len(results) == 1 else tuple(results)
         tensors = self._on_one_device(arrays)
@@ -80,7 +79,9 @@ class TorchKind(ArrayKind):
             return out
         results = self.run_plan(plan, tensors, backend)
         if key is not None:
-            _remember(key, plan, arrays, name)
+            if len(_recent) >= _MOST_CALLS:
+                _recent.clear()
+            _recent[key] = (plan, repeater(plan, arrays, name))
         return results[0] if len(results) == 1 else results
 
     def compose(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -173,22 +174,13 @@ TORCH_KIND = TorchKind()
 def _key_of(
     planner: Planner, arrays: Sequence[Any], options: tuple[Any, ...], backend: str | None
 ) -> object:
-    """Identify a call on plain CPU tensors, or return None."""
+    """Identify a call on plain tensors, or return None."""
     for array in arrays:
-        if not (isinstance(array, Tensor) and array.is_cpu):
+        if not isinstance(array, Tensor):
             return None
     if not are_plain(arrays) or (exact := fingerprint(options)) is None:
         return None
-    return (planner, exact, backend, *map(_shape_and_dtype, arrays))
-
-
-def _remember(key: object, plan: Plan, tensors: Sequence[Tensor], backend: str | None) -> None:
-    request, *later = plan.steps
-    pairs = zip(tensors, request.inputs, strict=True)
-    is_direct = not later and all(numpy_dtype(t.dtype) == want.dtype for t, want in pairs)
-    if len(_recent) >= _MOST_CALLS:
-        _recent.clear()
-    _recent[key] = (plan, host_call(request, False, backend, plan.shapes) if is_direct else None)
+    return (planner, exact, backend, *map(_description, arrays), *map(Tensor.stride, arrays))
 
 
 def _checked_device(tensor: Tensor) -> torch.device:

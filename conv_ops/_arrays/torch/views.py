@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..._plugins.memory import HOST, Memory
-from ..resident import device_kind
+from ..device import device_kind
 
 _device_memories: dict[str, Memory] = {}
 

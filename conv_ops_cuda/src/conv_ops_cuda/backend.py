@@ -48,9 +48,9 @@ class CudaBackend(Backend):
 
     def prepare(self, request: Request) -> Callable[..., None]:
         from .plans import plan
-        from .runner import Runner
+        from .runner import runner_for
 
-        return Runner(request, plan(request), self.memory)
+        return runner_for(request, plan(request), self.memory)
 
     def describe(self) -> str:
         runtime = cupy().cuda.runtime

@@ -30,15 +30,15 @@ def random_array(shape: Ints, dtype: str = "float32", seed: int = 0) -> np.ndarr
     return values.astype(dtype, copy=False)
 
 
-def inputs(problem: Problem) -> tuple[np.ndarray, ...]:
-    """The array arguments of the call."""
-    image = partial(random_array, problem.image_shape, problem.dtype)
-    grad = partial(random_array, problem.pooled_shape, problem.dtype, seed=1)
+def inputs(problem: Problem, draw: Callable[..., Any] = random_array) -> tuple[Any, ...]:
+    """The array arguments of the call. `draw` may make them on a device."""
+    image = partial(draw, problem.image_shape, problem.dtype)
+    grad = partial(draw, problem.pooled_shape, problem.dtype, seed=1)
     match problem.operation:
         case "col2im":
-            return (random_array(problem.columns_shape, problem.dtype),)
+            return (draw(problem.columns_shape, problem.dtype),)
         case "mode_pool":
-            return ((random_array(problem.image_shape, "uint8") % _LABELS).astype(problem.dtype),)
+            return ((draw(problem.image_shape, "uint8") % _LABELS).astype(problem.dtype),)
         case "avg_pool_backward" | "adaptive_avg_pool_backward":
             return (grad(),)
         case "lp_pool_backward":

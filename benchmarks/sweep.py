@@ -46,7 +46,9 @@ def sweep(count: int, seed: int, most_cells: int = MOST_CELLS) -> list[Family]:
     return [Family(name, partial(_given, drawn)) for name, drawn in cases.items() if drawn]
 
 
-def random_problem(operation: str, rng: np.random.Generator, cells: int) -> Problem:
+def random_problem(
+    operation: str, rng: np.random.Generator, cells: int, most_taps: int = _MOST_TAPS
+) -> Problem:
     """A problem whose larger side, the input or its windows, has about `cells` cells."""
     rank = pick(rng, (1, 2, 2, 2, 3))
     kernel = pick(rng, _KERNELS[rank])
@@ -56,7 +58,7 @@ def random_problem(operation: str, rng: np.random.Generator, cells: int) -> Prob
     padding = pick(rng, (0, (span - 1) // 2))
     has_columns = operation in ("im2col", "col2im", "median_pool")
     overlap = max(1, kernel / stride) ** rank
-    cells = min(cells, int((cells if has_columns else _MOST_TAPS) / overlap))
+    cells = min(cells, int((cells if has_columns else most_taps) / overlap))
     planes = max(1, cells // span**rank)
     channels = pick(rng, [n for n in (1, 3, *[log_uniform(rng, 4, 512)] * 2) if n <= planes])
     batch = min(pick(rng, (1, 1, 2, 8, 32)), planes // channels)

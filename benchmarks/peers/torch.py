@@ -19,7 +19,8 @@ Layer = Callable[[Tensor], Any]
 
 
 def offers(problem: Problem, arrays: Sequence[np.ndarray | Tensor]) -> Iterator[Contender]:
-    if is_direct_too_slow(problem) or not _takes_dtype(problem):
+    on_gpu = isinstance(arrays[0], Tensor) and arrays[0].is_cuda
+    if (is_direct_too_slow(problem) and not on_gpu) or not _takes_dtype(problem):
         return
     if problem.operation in ("im2col", "col2im"):
         yield from _patches(problem, torch.as_tensor(arrays[0]))

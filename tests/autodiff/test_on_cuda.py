@@ -53,6 +53,31 @@ def test_bfloat16_channels_last_on_a_side_stream(torch_gpu):
         assert_close(co.max_pool(x, 2, out=torch.empty_like(result)), expected)
 
 
+def test_a_repeated_call_follows_strides_and_alignment(torch_gpu):
+    cells = torch.randn(2 * 8**3 + 1, device="cuda")
+    for start in (0, 1, 0):
+        block = cells[start:][: 2 * 8**3].view(2, 8, 8, 8)
+        for x in (block, block.permute(0, 3, 1, 2), block.mT):
+            assert_close(co.max_pool(x, 2), torch.nn.functional.max_pool2d(x, 2))
+
+
+def test_a_bad_index_in_a_tensor_is_named(torch_gpu):
+    grad, indices = torch.ones(2, device="cuda"), torch.tensor([0, 2], device="cuda")
+    assert co.max_pool_backward(grad, indices, (4,), 2).tolist() == [1, 0, 1, 0]
+    with pytest.raises(IndexError, match="holds 4"):
+        co.max_pool_backward(grad, 2 * indices, (4,), 2)
+
+
+def test_tensors_in_a_cuda_graph(torch_gpu):
+    x, graph = torch.zeros(2, 3, 8, 8, device="cuda"), torch.cuda.CUDAGraph()
+    co.max_pool(x, 2)
+    with torch.cuda.graph(graph):
+        pooled = co.max_pool(x, 2)
+    x.normal_()
+    graph.replay()
+    assert_close(pooled, torch.nn.functional.max_pool2d(x, 2))
+
+
 def test_compiled_tensors(torch_gpu):
     inputs = [torch.randn(2, 3, 8, 8, device="cuda", requires_grad=True)]
     compiled = torch.compile(lambda x: co.max_pool(x, 2), fullgraph=True, backend="aot_eager")

@@ -160,3 +160,12 @@ def test_out_is_refused_where_a_gradient_would_be_lost():
         co.max_pool(x.requires_grad_(), 2, out=out)
     with torch.no_grad():
         assert co.max_pool(x, 2, out=out).tolist() == [4, 3]
+
+
+def test_a_repeated_call_follows_the_strides():
+    block = torch.randn(2, 8, 8, 8)
+    for x in [block, block.permute(0, 3, 1, 2), block.mT] * 3:
+        expected = torch.nn.functional.max_pool2d(x, 2, return_indices=True)
+        found = co.max_pool(x, 2, return_indices=True)
+        assert all(map(torch.equal, found, expected))
+        assert [part.stride() for part in found] == [part.stride() for part in expected]

@@ -45,7 +45,9 @@ step() {
     "$@" 2>&1 | tee "$reports/$name" || failed+=("$name")
 }
 
-step tests.log "$python" -m pytest -m gpu tests/cuda tests/test_docs.py
+# Most of the time goes in compiling kernels, which every core can share.
+OMP_NUM_THREADS=1 step tests.log "$python" -m pytest -m gpu --numprocesses=auto --maxprocesses=16 \
+    --dist=worksteal $(grep -rl --include='test_*.py' 'mark\.gpu' tests) tests/cuda
 step benchmarks.md "$python" -m benchmarks.cuda "$@"
 if command -v compute-sanitizer >/dev/null; then
     for tool in memcheck racecheck; do

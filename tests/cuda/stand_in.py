@@ -214,6 +214,7 @@ def _parameter(argument):
 
 cupy = ModuleType("cupy")
 vars(cupy).update(
+    __file__=__file__,
     __version__=real.__version__,
     __getattr__=_numpy_function,
     ndarray=ndarray,

@@ -5,43 +5,57 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
+
+import conv_ops as co
 
 sys.path.append(str(Path(__file__).parents[2]))
 
-from benchmarks import cuda as benchmark
+from benchmarks.cuda import measure, problems, report
 
 
-@pytest.fixture(autouse=True)
-def one_short_round(monkeypatch):
-    monkeypatch.setattr(benchmark, "_ROUNDS", 1)
-    monkeypatch.setattr(benchmark, "_TURN_SECONDS", 0)
+@pytest.fixture
+def device(emulated, monkeypatch):
+    monkeypatch.setattr(measure, "_ROUNDS", 1)
+    monkeypatch.setattr(measure, "_TURN_SECONDS", 0)
+    return measure.Device(
+        emulated, "cpu", lambda x: emulated.asarray(x.numpy()), lambda x: torch.from_numpy(x.get())
+    )
 
 
 def small_problems():
     kinds = {
         (task.operation, task.channels_last, task.rank, *task.options): task
-        for task in benchmark.problems(0)
+        for task in problems.standard(0)
         if task.dtype == "float32"
     }
     return [replace(task, batch=1, channels=2, size=(14,) * task.rank) for task in kinds.values()]
 
 
-def test_every_kind_of_case_agrees_with_torch_and_is_reported(emulated):
-    rows = [benchmark.measure(task, emulated, "cpu", with_cudnn=False) for task in small_problems()]
-    assert {benchmark.table_line(row).count("|") for row in rows} == {9}
-    assert benchmark.summary(rows).startswith("Over torch")
+def test_every_kind_of_case_agrees_with_torch_and_is_reported(device):
+    rows = [measure.measure(task, device, with_cudnn=False) for task in small_problems()]
+    assert all("torch" in row.seconds for row in rows)
+    lines = [*report.HEADER.splitlines(), *map(report.table_line, rows)]
+    assert {line.count("|") for line in lines} == {10}
 
 
-def test_a_disagreement_stops_the_run(emulated, monkeypatch):
+def test_a_drawn_case_needs_no_peer(device, monkeypatch):
+    monkeypatch.setattr(problems, "_SWEEP_CELLS", (2000, 3000))
+    rows = [measure.measure(task, device, with_peers=False) for task in problems.drawn(3, 0)]
+    assert "| All | 3 |  |  |  |" in report.summary(rows)
+
+
+def test_a_disagreement_stops_the_run(device, monkeypatch):
     task = next(task for task in small_problems() if task.operation == "max_pool")
-    monkeypatch.setattr(benchmark.co, "max_pool", benchmark.co.min_pool)
+    monkeypatch.setattr(co, "max_pool", co.min_pool)
     with pytest.raises(AssertionError, match="disagree"):
-        benchmark.measure(task, emulated, "cpu", with_cudnn=False)
+        measure.measure(task, device, with_cudnn=False)
 
 
 def test_the_summary_takes_geometric_means_and_only_large_copies():
+    task = small_problems()[0]
     rows = [
-        benchmark.Row("large", 2**30, {"conv_ops": 2, "torch": 16, "copy": 1}),
-        benchmark.Row("small", 2**10, {"conv_ops": 2, "torch": 4, "copy": 0.01}),
+        report.Row(task, 2**30, {"tensor": 2, "torch": 16, "copy": 1}),
+        report.Row(task, 2**10, {"tensor": 2, "torch": 4, "copy": 0.01}),
     ]
-    assert "4.00x" in benchmark.summary(rows) and "least 50%" in benchmark.summary(rows)
+    assert report.summary(rows).endswith("| All | 2 | 4.00x (2.00x) |  | 50% (50%) |")

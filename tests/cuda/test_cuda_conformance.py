@@ -64,7 +64,7 @@ def test_ranks_in_several_chunks(cp, monkeypatch):
 def test_rare_paths_reach_every_kernel_and_stage():
     sources = stand_in.programs_of(rare_cases())
     assert set(map(kernel_name, sources)) == {path.stem for path in KERNELS.glob("*.cu")}
-    for setting in ("(SPLIT)", "INTERLEAVED = 1", "BY_COLUMNS = 1", "SPREAD = 1", "Total = Wide"):
+    for setting in ("(SPLIT)", "INTERLEAVED = 1", "DEPTH = 4", "SPREAD = 1", "Total = Wide"):
         assert any(setting in source for source in sources), setting
 
 

@@ -94,6 +94,42 @@ def test_a_tensor_selects_torchs_stream_and_its_view_keeps_it(emulated, monkeypa
     assert [launch[1:] for launch in state.launches] == [(1, 1001), (0, 0)]
 
 
+@pytest.mark.parametrize("size", [8, 2**18], ids=["one launch", "several"])
+@pytest.mark.parametrize("device", [0, 1])
+def test_queue_takes_addresses_a_device_and_a_stream(emulated, size, device):
+    x, out, dtype = np.arange(size, dtype="f4"), np.zeros(1, "f4"), np.dtype("f4")
+    window = co.Window((co.Axis(size, 1, size, size),))
+    kernel = CudaBackend().prepare(co.Request("max_pool", window, 1, 1, dtype, dtype))
+    kernel.queue([x.ctypes.data, out.ctypes.data], device, 77)
+    assert [launch[1:] for launch in state.launches] == [(device, 77)] * (1 if size == 8 else 2)
+    assert (out[0], state.device, state.streams) == (size - 1, 0, {})
+
+
+def test_a_repeated_call_follows_its_arrays(emulated):
+    host = np.random.default_rng(0).random((2, 3, 8, 8), "f4")
+    for device in (0, 1, 0):
+        with emulated.cuda.Device(device):
+            x = emulated.asarray(host)
+        for view in (lambda x: x, lambda x: x.swapaxes(2, 3), lambda x: x[0], lambda x: x[1, 1]):
+            for options in ({}, {"padding": 1, "pad_mode": "wrap"}):
+                result = co.max_pool(view(x), (3, 3), **options)
+                assert result.device.id == device
+                expected = co.max_pool(view(host), (3, 3), **options)
+                assert_array_equal(result.get(), expected, strict=True)
+
+
+def test_a_repeated_call_still_checks_its_arrays(emulated):
+    values, indices = emulated.ones(2), emulated.asarray([0, 2])
+    with emulated.cuda.Device(1):
+        elsewhere = emulated.asarray([0, 2])
+    for _ in range(2):
+        assert co.max_unpool(values, indices, (4,)).get().tolist() == [1, 0, 1, 0]
+    with pytest.raises(IndexError, match="holds 9"):
+        co.max_unpool(values, emulated.asarray([0, 9]), (4,))
+    with pytest.raises(ValueError, match="GPU 1"):
+        co.max_unpool(values, elsewhere, (4,))
+
+
 def test_the_usual_call_is_one_launch_and_never_waits(emulated):
     x, reads = emulated.ones((2, 4, 16, 16), "f4"), state.reads
     pooled = co.max_pool(x, 3, stride=2, padding=1, return_indices=True)[0]

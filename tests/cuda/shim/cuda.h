@@ -8,6 +8,7 @@
 
 #define memcpy __builtin_memcpy
 #define fabs __builtin_fabs
+#define fmaf __builtin_fmaf
 #define fmaxf __builtin_fmaxf
 #define fminf __builtin_fminf
 #define pow __builtin_pow
@@ -16,6 +17,18 @@
 struct Coordinates {
     unsigned x, y;
 };
+
+struct alignas(8) uint2 {
+    unsigned x, y;
+};
+struct alignas(16) uint4 {
+    unsigned x, y, z, w;
+};
+
+template <class T>
+T __ldg(const T* address) {
+    return *address;
+}
 
 // These are in threads.cpp.
 extern "C" {

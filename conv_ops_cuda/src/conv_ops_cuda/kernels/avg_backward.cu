@@ -2,6 +2,7 @@
 
 #include <covers.cuh>
 #include <options.cuh>
+#include <quotients.cuh>
 
 KERNEL avg_backward(const In* __restrict__ grad, Out* __restrict__ image, Geometry g,
                     Options options) {
@@ -9,15 +10,20 @@ KERNEL avg_backward(const In* __restrict__ grad, Out* __restrict__ image, Geomet
     if (item >= g.items) return;
     const Place place = place_of(g, item);
     Total totals[TILE] = {};
-    for_each_cover(g, place, [&](int run, const Cover& cover) {
-        const Total divisor = divisor_of<Total, DIVISOR>(g, cover.window, options);
+    for_each_cover(g, place, [&](const Cover& cover) {
+        // A cover that is not real reads zeros, which need only a divisor that is not.
+        const Total count = divisor_of<Total, DIVISOR>(g, cover.window, options);
+        const Total divisor = DIVISOR == GIVEN ? count : most<Total>(count, 1);
         In grads[PACK];
-        load<PACK>(grads, grad + pooled_offset(g, place, flat_window(g, cover.window)));
+        cover.read(grads, grad, g, place);
+        Total shares[PACK];
 #pragma unroll
-        for (int lane = 0; lane < PACK; lane++) {
-            const Total share = convert<Total>(grads[lane]) / divisor;
-            totals[run * PACK + lane] += cover.real ? share : 0;
-        }
+        for (int lane = 0; lane < PACK; lane++)
+            shares[lane] = quotient(convert<Total>(grads[lane]), divisor);
+        cover.for_each_cell(g, [&](int spot, Index) {
+#pragma unroll
+            for (int lane = 0; lane < PACK; lane++) totals[spot * PACK + lane] += shares[lane];
+        });
     });
-    store_cells(image, g, place, totals);
+    store_tile(image, cells_at(g, place), totals);
 }

@@ -1,11 +1,48 @@
 // The windows that read each cell of a tile. Kernels that write an image gather through these in a
 // fixed order, so they need no atomics and give the same bits on every run.
 
-// One window, and its tap that falls on the cell. So that loops can unroll, a cover may be not
-// `real`; it then still names a window and a tap that exist.
+// One window that reads a tile. So that loops can unroll, a cover may be not `real`.
 struct Cover {
     bool real;
+    // Along an axis where the tile has one cell, `tap` falls on it. Along the others it is the
+    // distance from the window's start to the tile's.
     Index window[RANK], tap[RANK];
+    // A window that is the same for all the tile's covers, and a constant distance from each.
+    Index corner[RANK];
+
+    // Calls visit(spot, tap) for each of the tile's positions that the window reads.
+    template <class Visit>
+    DEVICE void for_each_cell(const Geometry& g, Visit visit) const {
+#pragma unroll
+        for (int spot = 0; spot < DEPTH * RUN; spot++) {
+            bool is_read = true;
+            Index flat = 0;
+#pragma unroll
+            for (int d = 0; d < RANK; d++) {
+                const Axis axis = g.axis(d);
+                Index own = tap[d];
+                if (run_along(d) > 1) own += d == LAST ? spot % RUN : spot / RUN;
+                if (run_along(d) > 1 && FIXED) {
+                    is_read &= own >= 0 && own < axis.span() && own % axis.dilation.value == 0;
+                    own /= axis.dilation.value;
+                }
+                flat = flat * axis.kernel + own;
+            }
+            if (is_read) visit(spot, flat);
+        }
+    }
+
+    // Reads the window's lanes from an array shaped as the pool's result, or zeros.
+    template <class T>
+    DEVICE void read(T (&values)[PACK], const T* pooled, const Geometry& g,
+                     const Place& place) const {
+        Index row[RANK];
+#pragma unroll
+        for (int d = 0; d < RANK; d++) row[d] = d == LAST ? 0 : window[d] - corner[d];
+        const T* start = settled(pooled + pooled_offset(g, place, flat_window(g, corner)));
+        load_lanes(values, start + flat_window(g, row) * g.step(),
+                   (window[LAST] - corner[LAST]) * g.step(), g.windows, real);
+    }
 };
 
 // Calls visit(real, window, tap) for the taps at `position`, by the shorter of two searches.
@@ -25,7 +62,7 @@ DEVICE void for_each_reader(const Axis& axis, Index position, Visit visit) {
             const Index distance = ahead - window * axis.stride.value;
             const Index tap = axis.dilation.divide(distance);
             const bool on_tap = tap * axis.dilation.value == distance && tap < axis.kernel;
-            visit(on_tap && window >= 0 && window < windows, window, tap);
+            visit(on_tap & (Unsigned(window) < Unsigned(windows)), window, tap);
         };
         if (axis.kernel < (FIXED ? overlapping : least(overlapping, windows))) {
 #pragma unroll(FIXED ? 64 : 1)
@@ -77,49 +114,44 @@ DEVICE void for_each_reader_of_copies(const Axis& axis, Index cell, Visit visit)
     }
 }
 
-// Calls visit(run, real, window, tap) for a run of cells that starts at a multiple of the stride.
-// With the padding's PHASE compiled in, which taps fall on which cell is known at compile time.
-template <class Visit>
+// Calls visit(real, window, distance) for a run of cells that starts at a multiple of the stride.
+// With the padding's phase compiled in, which taps fall on which cell is known at compile time.
+template <int D, class Visit>
 DEVICE void for_each_reader_of_run(const Axis& axis, Index position, Visit visit) {
-    constexpr int STRIDE = int(STRIDES::at(LAST)), DILATION = int(DILATIONS::at(LAST));
-    constexpr int SPAN = (int(KERNELS::at(LAST)) - 1) * DILATION + 1;
-    const Index base = axis.stride.divide(position + axis.before);
+    constexpr int STRIDE = int(STRIDES::at(D)), PHASE = int(PHASES::at(D));
+    constexpr int SPAN = int((KERNELS::at(D) - 1) * DILATIONS::at(D)) + 1;
+    const Index base = axis.stride.divide(most<Index>(position + axis.before, 0));
 #pragma unroll
-    for (int ahead = (PHASE + RUN - 1) / STRIDE; ahead * STRIDE + SPAN > PHASE; ahead--) {
+    for (int ahead = (PHASE + run_along(D) - 1) / STRIDE; ahead * STRIDE + SPAN > PHASE; ahead--) {
         const Index window = base + ahead;
-#pragma unroll
-        for (int run = 0; run < RUN; run++) {
-            const int distance = PHASE + run - ahead * STRIDE;
-            if (distance >= 0 && distance < SPAN && distance % DILATION == 0)
-                visit(run, window >= 0 && window < axis.windows.value, window, distance / DILATION);
-        }
+        visit(Unsigned(window) < Unsigned(axis.windows.value), window, PHASE - ahead * STRIDE);
     }
 }
 
-// Calls visit(run, cover) for the covers of each of the RUN cells at `place`.
+// Calls visit(cover) for the windows that read the tile at `place`.
 template <int D = 0, class Visit>
 DEVICE void for_each_cover(const Geometry& g, const Place& place, Visit visit,
                            Cover outer = {true}) {
     const Axis axis = g.axis(D);
-    auto descend = [&](int run, bool real, Index window, Index tap) {
+    auto descend = [&](bool real, Index window, Index tap) {
         Cover cover = outer;
         cover.real &= real;
-        cover.window[D] = real ? window : 0;
-        cover.tap[D] = least(tap, axis.kernel - 1);
+        cover.window[D] = window;
+        cover.corner[D] = FIXED ? axis.stride.divide(most<Index>(place.at[D] + axis.before, 0)) : 0;
+        cover.tap[D] = run_along(D) > 1 ? tap : least(tap, axis.kernel - 1);
         if (!FIXED && !cover.real) return;
-        if constexpr (D == LAST) visit(run, cover);
+        if constexpr (D == LAST) visit(cover);
         else for_each_cover<D + 1>(g, place, visit, cover);
     };
-    if constexpr (D == LAST && RUN > 1 && FIXED) {
-        for_each_reader_of_run(axis, place.at[D], descend);
-    } else if constexpr (D == LAST && RUN > 1) {
+    if constexpr (run_along(D) > 1 && FIXED) {
+        for_each_reader_of_run<D>(axis, place.at[D], descend);
+    } else if constexpr (run_along(D) > 1) {
         // Without FIXED windows, plans choose a run only where one window holds the whole axis.
-#pragma unroll
-        for (int run = 0; run < RUN; run++) descend(run, true, 0, place.at[D] + run);
+        descend(true, 0, place.at[D]);
     } else {
         const bool cropped = !axis.holds(place.at[D]);
         auto one = [&](bool real, Index window, Index tap) {
-            descend(0, real && !cropped, window, tap);
+            descend(real & !cropped, window, tap);
         };
         if constexpr (PAD_MODE == CONSTANT) for_each_reader(axis, place.at[D], one);
         else if (!cropped) for_each_reader_of_copies(axis, place.at[D], one);

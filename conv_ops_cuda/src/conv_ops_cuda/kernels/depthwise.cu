@@ -11,19 +11,24 @@ KERNEL depthwise(const In* __restrict__ image, const In* __restrict__ weights,
     const Place place = place_of(g, item);
     const Filters filters(weights, g, place, channels);
     Total totals[TILE] = {};
-#pragma unroll(UNROLLED_ROWS)
+#pragma unroll(UNROLLED ? ROWS : 1)
     for (int row = 0; row < ROWS; row++) {
         const Strip strip(image, g, place, row, In());
 #pragma unroll
-        for (int tap = 0; tap < ROW_TAPS; tap++) {
-            In factors[PACK];
-            filters.read(factors, row * ROW_TAPS + tap);
+        for (int line = 0; line < DEPTH; line++) {
+            const int first = first_tap(row, line);
+            if (first < 0) continue;
 #pragma unroll
-            for (int i = 0; i < TILE; i++)
-                totals[i] += convert<Total>(strip.values[item_of(i, tap)]) *
-                             convert<Total>(factors[i % PACK]);
+            for (int tap = 0; tap < ROW_TAPS; tap++) {
+                In factors[PACK];
+                filters.read(factors, first + tap);
+#pragma unroll
+                for (int i = 0; i < LINE; i++)
+                    totals[line * LINE + i] += convert<Total>(strip.values[item_of(i, tap)]) *
+                                               convert<Total>(factors[i % PACK]);
+            }
         }
     }
     filters.add_bias(totals, bias);
-    store_windows(convolved, g, place, totals);
+    store_tile(convolved, windows_at(g, place), totals);
 }

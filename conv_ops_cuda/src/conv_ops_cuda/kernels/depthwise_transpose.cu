@@ -11,19 +11,20 @@ KERNEL depthwise_transpose(const In* __restrict__ convolved, const In* __restric
     const Place place = place_of(g, item);
     const Filters filters(weights, g, place, channels);
     Total totals[TILE] = {};
-    for_each_cover(g, place, [&](int run, const Cover& cover) {
-        Index tap = 0;
+    for_each_cover(g, place, [&](const Cover& cover) {
+        In values[PACK];
+        cover.read(values, convolved, g, place);
+        cover.for_each_cell(g, [&](int spot, Index tap) {
+            In factors[PACK];
+            filters.read(factors, tap);
 #pragma unroll
-        for (int d = 0; d < RANK; d++) tap = tap * g.axis(d).kernel + cover.tap[d];
-        In values[PACK], factors[PACK];
-        load<PACK>(values, convolved + pooled_offset(g, place, flat_window(g, cover.window)));
-        filters.read(factors, tap);
-#pragma unroll
-        for (int lane = 0; lane < PACK; lane++) {
-            const Total term = convert<Total>(values[lane]) * convert<Total>(factors[lane]);
-            totals[run * PACK + lane] += cover.real ? term : 0;
-        }
+            for (int lane = 0; lane < PACK; lane++) {
+                Total& total = totals[spot * PACK + lane];
+                const Total term = convert<Total>(values[lane]) * convert<Total>(factors[lane]);
+                total = cover.real ? total + term : total;
+            }
+        });
     });
     filters.add_bias(totals, bias);
-    store_cells(image, g, place, totals);
+    store_tile(image, cells_at(g, place), totals);
 }

@@ -1,7 +1,8 @@
-// The Reducer of max and min pools. Every Reducer is given a thread's cells in rising order.
+// The Reducer of max and min pools. Every Reducer starts empty or is made `of` one cell. It is joined
+// by `then` to one whose cells come later, and by `with` to any other.
 
 // Whether `a` is strictly better than `b`. A NaN is better than any number.
-DEVICE bool beats(Value a, Value b) { return b == b && !(LARGEST ? a <= b : a >= b); }
+DEVICE bool beats(Value a, Value b) { return (b == b) & !(LARGEST ? a <= b : a >= b); }
 
 struct Reducer {
     Value best = start();
@@ -12,28 +13,30 @@ struct Reducer {
     }
     static DEVICE In neutral() { return convert<In>(start()); }
 
-    DEVICE void add(Value value, Index at, const Options&) {
+    static DEVICE Reducer of(Value value, Index at, const Options&) {
         if constexpr (MAGNITUDES) value = Value(fabs(double(value)));
+        if (INDICES && OMIT_NAN && value != value) return {};
+        // Padding must not beat a cell, as its magnitude could.
+        return {INDICES && MAGNITUDES && at < 0 ? start() : value, at};
+    }
+
+    DEVICE Reducer then(const Reducer& later, const Options&) const {
+        const Value value = later.best;
         if constexpr (INDICES) {
-            const bool wins = (!OMIT_NAN || value == value) & ((cell < 0) | beats(value, best));
-            best = wins ? value : best;
-            cell = wins ? at : cell;
+            const bool wins = (cell < 0) | beats(value, best);
+            return {wins ? value : best, wins ? later.cell : cell};
         } else if constexpr (OMIT_NAN) {
-            best = (LARGEST ? value > best : value < best) || best != best ? value : best;
+            return {(LARGEST ? value > best : value < best) || best != best ? value : best};
         } else if constexpr (same<Value, float>) {
-            best = extreme_or_nan<LARGEST>(best, value);
+            return {extreme_or_nan<LARGEST>(best, value)};
         } else {
-            best = beats(value, best) ? value : best;
+            return {beats(value, best) ? value : best};
         }
     }
 
-    DEVICE void merge(const Reducer& other, const Options& options) {
-        if constexpr (!INDICES) {
-            add(other.best, 0, options);
-        } else if (other.cell >= 0) {
-            const bool tie_won = !beats(best, other.best) && other.cell < cell;
-            if (cell < 0 || beats(other.best, best) || tie_won) *this = other;
-        }
+    DEVICE Reducer with(const Reducer& other, const Options& options) const {
+        const bool is_later = !INDICES || other.cell > cell;
+        return is_later ? then(other, options) : other.then(*this, options);
     }
 
     DEVICE Value result(const Geometry& g, const Index (&window)[RANK], const Options&) const {

@@ -12,7 +12,9 @@ struct Filters {
     }
 
     DEVICE void read(In (&values)[PACK], Index tap) const {
-        load<PACK>(values, weights + tap * step);
+        if constexpr (CHANNELS_LAST) return load<PACK>(values, weights + tap * step);
+#pragma unroll
+        for (int lane = 0; lane < PACK; lane++) values[lane] = weights[lane * TAPS + tap];
     }
 
     DEVICE void add_bias(Total (&totals)[TILE], const In* bias) const {

@@ -1,7 +1,11 @@
 // Where windows and cells lie. Arrays are (plane, *spatial, channel): channels-first data has a
 // plane for each image and channel, and one channel. plans/geometry.py packs these structs.
 
-constexpr int LAST = RANK - 1;
+// A tile's RUN lies along the LAST axis, and its DEPTH along the DEEP one.
+constexpr int LAST = RANK - 1, DEEP = RANK > 1 ? LAST - 1 : 0;
+
+// How many neighbours one thread owns along an axis.
+DEVICE constexpr int run_along(int d) { return d == LAST ? RUN : d == DEEP ? DEPTH : 1; }
 
 DEVICE unsigned high_product(unsigned a, unsigned b) { return __umulhi(a, b); }
 DEVICE u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
@@ -43,7 +47,9 @@ struct Axis {
 
     DEVICE Index span() const { return (kernel - 1) * dilation.value + 1; }
     DEVICE Index start(Index window) const { return window * stride.value - before; }
-    DEVICE bool holds(Index position) const { return position >= low && position < high; }
+    DEVICE bool holds(Index position) const {
+        return Unsigned(position - low) < Unsigned(most<Index>(high - low, 0));
+    }
 };
 
 struct Geometry {
@@ -72,13 +78,17 @@ struct Place {
 
 DEVICE Index thread_number() { return Index(blockIdx.x) * BLOCK + Index(threadIdx.x); }
 
+// Neighbouring threads take neighbouring channels if CHANNELS_FASTEST, and else positions.
 DEVICE Place place_of(const Geometry& g, Index item) {
     Place place;
-    place.channel = CHANNELS_LAST ? g.packs.peel(item) * PACK : 0;
+    Index channel = CHANNELS_FASTEST ? g.packs.peel(item) * PACK : 0;
 #pragma unroll
-    for (int d = LAST; d >= 0; d--) place.at[d] = g.axes[d].tiles.peel(item);
-    place.at[LAST] *= RUN;
-    place.plane = item;
+    for (int d = LAST; d >= 0; d--) place.at[d] = g.axes[d].tiles.peel(item) * run_along(d);
+    if constexpr (CHANNELS_LAST && !CHANNELS_FASTEST) channel = g.packs.peel(item) * PACK;
+    place.channel = CHANNELS_LAST ? channel : 0;
+    place.plane = CHANNELS_LAST      ? item
+                  : CHANNELS_FASTEST ? item * g.channels + channel
+                                     : item * PACK;
     return place;
 }
 

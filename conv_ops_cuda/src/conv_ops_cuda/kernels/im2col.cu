@@ -1,33 +1,35 @@
-// im2col where the image's fastest axis is also the columns'. A thread copies every tap of its
-// windows, or if SPREAD, one row of them.
+// im2col where the columns' fastest axis is a position or the channel. A thread copies every tap of
+// its windows, or if SPREAD, one row of them.
 
 #include <columns.cuh>
 #include <strips.cuh>
 
 KERNEL im2col(const In* __restrict__ image, In* __restrict__ columns, Geometry g, Columns layout,
               In fill) {
-    const Index item = thread_number();
+    const Index item = Index(blockIdx.x / (SPREAD ? ROWS : 1)) * BLOCK + Index(threadIdx.x);
     if (item >= g.items) return;
-    Place place = place_of(g, item);
-    const int first_row = SPREAD ? int(place.plane % ROWS) : 0;
-    if constexpr (SPREAD) place.plane /= ROWS;
-    Index windows_offset = layout.start(place);
+    const Place place = place_of(g, item);
+    Frame frame = windows_at(g, place);
+    frame.offset = layout.start(place) + flat_window(g, place.at) * layout.window;
+    frame.step = ADJACENT_WINDOWS ? 1 : layout.window;
+    frame.pitch = g.axes[LAST].windows.value * frame.step;
+    frame.apart = layout.lane;
 #pragma unroll
-    for (int d = 0; d < RANK; d++) windows_offset += place.at[d] * layout.window[d];
-    const Index room = g.axes[LAST].windows.value - place.at[LAST];
+    for (int turn = 0; turn < (SPREAD ? 1 : ROWS); turn++) {
+        const int row = SPREAD ? blockIdx.x % ROWS : turn;
+        const Strip strip(image, g, place, row, fill);
 #pragma unroll
-    for (int row = 0; row < (SPREAD ? 1 : ROWS); row++) {
-        const Strip strip(image, g, place, first_row + row, fill);
-        Index offset = windows_offset;
+        for (int line = 0; line < DEPTH; line++) {
+            const int first = first_tap(row, line);
+            if (first < 0) continue;
 #pragma unroll
-        for (int d = 0; d < LAST; d++) offset += strip.taps[d] * layout.tap[d];
+            for (int tap = 0; tap < ROW_TAPS; tap++) {
+                In items[LINE];
 #pragma unroll
-        for (int tap = 0; tap < ROW_TAPS; tap++) {
-            In tile[TILE];
-#pragma unroll
-            for (int i = 0; i < TILE; i++) tile[i] = strip.values[item_of(i, tap)];
-            store_tile(columns + (offset + tap * layout.tap[LAST]), layout.window[LAST], room,
-                       tile);
+                for (int i = 0; i < LINE; i++) items[i] = strip.values[item_of(i, tap)];
+                In* target = columns + (first + tap) * layout.tap;
+                store_line<ADJACENT_LANES>(target, frame, line, items);
+            }
         }
     }
 }

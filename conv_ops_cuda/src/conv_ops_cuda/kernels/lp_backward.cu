@@ -9,24 +9,34 @@ KERNEL lp_backward(const In* __restrict__ grad, const In* __restrict__ x,
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);
-    const Index first_cell = flat_cell(g, place.at);
     In cells[TILE] = {};
-    load_cells(cells, x, g, place);
+    load_tile(cells, x, cells_at(g, place));
     double totals[TILE] = {};
-    for_each_cover(g, place, [&](int run, const Cover& cover) {
-        const Index offset = pooled_offset(g, place, flat_window(g, cover.window));
+    for_each_cover(g, place, [&](const Cover& cover) {
+        constexpr bool NEEDS_NORM = !INFINITE && POWER != 1;
+        In grads[PACK];
+        double sizes[PACK];
+        i64 largest[PACK];
+        cover.read(grads, grad, g, place);
+        if constexpr (NEEDS_NORM) cover.read(sizes, norms, g, place);
+        if constexpr (INFINITE) cover.read(largest, indices, g, place);
+        cover.for_each_cell(g, [&](int spot, Index) {
 #pragma unroll
-        for (int lane = 0; lane < PACK; lane++) {
-            const double value = convert<double>(cells[run * PACK + lane]);
-            if (!cover.real || value == 0 || (OMIT_NAN && value != value)) continue;
-            if (INFINITE && indices[offset + lane] != first_cell + run) continue;
-            double slope = value > 0 ? 1 : value < 0 ? -1 : value;
-            if constexpr (!INFINITE && POWER != 1) {
-                const double ratio = fabs(value) / norms[offset + lane];
-                slope *= POWER == 2 ? ratio : pow(ratio, options.p - 1);
+            for (int lane = 0; lane < PACK; lane++) {
+                const double value = convert<double>(cells[spot * PACK + lane]);
+                if (!cover.real || value == 0 || (OMIT_NAN && value != value)) continue;
+                if (INFINITE && Unsigned(largest[lane]) != cell_in_tile(g, place, spot)) continue;
+                double slope = value > 0 ? 1 : value < 0 ? -1 : value;
+                if constexpr (NEEDS_NORM) {
+                    // The norm of narrower numbers has a reciprocal, which its cells can share.
+                    const double ratio = sizeof(In) < 8 && POWER == 2
+                                             ? fabs(value) * (1 / sizes[lane])
+                                             : fabs(value) / sizes[lane];
+                    slope *= POWER == 2 ? ratio : pow(ratio, options.p - 1);
+                }
+                totals[spot * PACK + lane] += convert<double>(grads[lane]) * slope;
             }
-            totals[run * PACK + lane] += convert<double>(grad[offset + lane]) * slope;
-        }
+        });
     });
-    store_cells(image, g, place, totals);
+    store_tile(image, cells_at(g, place), totals);
 }

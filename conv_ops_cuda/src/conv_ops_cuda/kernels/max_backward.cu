@@ -7,19 +7,20 @@ KERNEL max_backward(const In* __restrict__ grad, const i64* __restrict__ indices
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);
-    const Index first_cell = flat_cell(g, place.at);
     Total totals[TILE] = {};
-    for_each_cover(g, place, [&](int run, const Cover& cover) {
-        const Index offset = pooled_offset(g, place, flat_window(g, cover.window));
+    for_each_cover(g, place, [&](const Cover& cover) {
         In shares[PACK];
         i64 chosen[PACK];
-        load<PACK>(shares, grad + offset);
-        load<PACK>(chosen, indices + offset);
+        cover.read(shares, grad, g, place);
+        cover.read(chosen, indices, g, place);
+        cover.for_each_cell(g, [&](int spot, Index) {
 #pragma unroll
-        for (int lane = 0; lane < PACK; lane++) {
-            const bool wins = cover.real & (Index(chosen[lane]) == first_cell + run);
-            totals[run * PACK + lane] += wins ? convert<Total>(shares[lane]) : 0;
-        }
+            for (int lane = 0; lane < PACK; lane++) {
+                Total& total = totals[spot * PACK + lane];
+                const bool wins = Unsigned(chosen[lane]) == cell_in_tile(g, place, spot);
+                total = wins ? total + convert<Total>(shares[lane]) : total;
+            }
+        });
     });
-    store_cells(image, g, place, totals);
+    store_tile(image, cells_at(g, place), totals);
 }

@@ -8,22 +8,23 @@ struct Reducer {
 
     static DEVICE In neutral() { return In(); }
 
-    DEVICE void add(Value value, Index, const Options& options) {
+    static DEVICE Reducer of(Value value, Index, const Options& options) {
         const double size = fabs(double(value));
-        if (!OMIT_NAN || size == size) merge({size, SCALED ? 1 : power(size, options.p)}, options);
+        if ((OMIT_NAN && size != size) || (SCALED && size == 0)) return {};
+        return {size, SCALED ? 1 : power(size, options.p)};
     }
 
-    DEVICE void merge(const Reducer& other, const Options& options) {
-        if constexpr (!SCALED) {
-            total += other.total;
-        } else if (other.scale != 0) {
-            const bool grows = other.scale > scale || other.scale != other.scale;
-            const double factor =
-                power(grows ? scale / other.scale : other.scale / scale, options.p);
-            if constexpr (!INFINITE)
-                total = grows ? total * factor + other.total : total + other.total * factor;
-            if (grows) scale = other.scale;
-        }
+    DEVICE Reducer then(const Reducer& later, const Options& options) const {
+        if (!SCALED) return {0, total + later.total};
+        if (later.scale == 0) return *this;
+        const bool grows = later.scale > scale || later.scale != later.scale;
+        if (INFINITE) return grows ? later : *this;
+        const double factor = power(grows ? scale / later.scale : later.scale / scale, options.p);
+        return {grows ? later.scale : scale,
+                grows ? total * factor + later.total : total + later.total * factor};
+    }
+    DEVICE Reducer with(const Reducer& other, const Options& options) const {
+        return then(other, options);
     }
 
     DEVICE double result(const Geometry&, const Index (&)[RANK], const Options& options) const {

@@ -26,9 +26,10 @@ struct Wide {
     DEVICE explicit Wide(T value)
         : low(u64(value)), high(T(-1) < 0 && i64(value) < 0 ? ~u64(0) : 0) {}
 
-    DEVICE void operator+=(const Wide& other) {
-        low += other.low;
-        high += other.high + (low < other.low);
+    DEVICE Wide operator+(Wide other) const {
+        other.low += low;
+        other.high += high + (other.low < low);
+        return other;
     }
 };
 

@@ -1,44 +1,27 @@
-// Pools over FIXED windows. A thread reduces a tile of whole windows.
+// Pools over FIXED windows. A thread reduces each strip along its row, and then the rows.
 
 #include <results.cuh>
 #include <strips.cuh>
 
-// Padding holds a value that changes no result, so only a pool with INDICES tests for it.
-DEVICE void reduce_by_rows(Reducer (&tile)[TILE], const In* image, const Geometry& g,
-                           const Place& place, const Options& options) {
-#pragma unroll(UNROLLED_ROWS)
-    for (int row = 0; row < ROWS; row++) {
-        const Strip strip(image, g, place, row, Reducer::neutral());
+// Reduces one window's taps in a strip. The strip is cut into blocks of ROW_TAPS taps, so a window
+// is the end of one block and the start of the next. The compiler works out each such piece once,
+// and overlapping windows then cost three steps each, whatever their length.
+DEVICE Reducer reduce_row(const Strip& strip, int result, const Options& options) {
+    auto single = [&](int tap) {
+        // Padding holds a value that changes no result.
+        const int spot = spot_of(result / PACK, tap);
+        const Index cell = strip.on_data[spot] ? strip.first_cell + spot * GAP : -1;
+        return Reducer::of(convert<Value>(strip.values[item_of(result, tap)]), cell, options);
+    };
+    const int cut = ROW_TAPS - result / PACK * STRIDES::at(LAST) / DILATIONS::at(LAST) % ROW_TAPS;
+    Reducer head = single(cut - 1), tail;
 #pragma unroll
-        for (int i = 0; i < TILE; i++) {
+    for (int tap = ROW_TAPS - 2; tap >= 0; tap--)
+        if (tap < cut - 1) head = single(tap).then(head, options);
 #pragma unroll
-            for (int tap = 0; tap < ROW_TAPS; tap++) {
-                const int spot = spot_of(i / PACK, tap);
-                if (!INDICES || strip.on_data[spot])
-                    tile[i].add(convert<Value>(strip.values[item_of(i, tap)]),
-                                strip.first_cell + spot * GAP, options);
-            }
-        }
-    }
-}
-
-// Windows that overlap share the reduction of each column.
-DEVICE void reduce_by_columns(Reducer (&tile)[TILE], const In* image, const Geometry& g,
-                              const Place& place, const Options& options) {
-    Reducer columns[SPOTS * PACK];
-#pragma unroll(UNROLLED_ROWS)
-    for (int row = 0; row < ROWS; row++) {
-        const Strip strip(image, g, place, row, Reducer::neutral());
-#pragma unroll
-        for (int i = 0; i < SPOTS * PACK; i++)
-            columns[i].add(convert<Value>(strip.values[i]), 0, options);
-    }
-#pragma unroll
-    for (int i = 0; i < TILE; i++) {
-        tile[i] = columns[item_of(i, 0)];
-#pragma unroll
-        for (int tap = 1; tap < ROW_TAPS; tap++) tile[i].merge(columns[item_of(i, tap)], options);
-    }
+    for (int tap = 1; tap < ROW_TAPS; tap++)
+        if (tap >= cut) tail = tap == cut ? single(tap) : tail.then(single(tap), options);
+    return cut == ROW_TAPS ? head : head.then(tail, options);
 }
 
 KERNEL pool(const In* __restrict__ image, Out* __restrict__ pooled, i64* __restrict__ indices,
@@ -47,7 +30,22 @@ KERNEL pool(const In* __restrict__ image, Out* __restrict__ pooled, i64* __restr
     if (item >= g.items) return;
     const Place place = place_of(g, item);
     Reducer tile[TILE];
-    if constexpr (BY_COLUMNS) reduce_by_columns(tile, image, g, place, options);
-    else reduce_by_rows(tile, image, g, place, options);
+#pragma unroll(UNROLLED ? ROWS : 1)
+    for (int row = 0; row < ROWS; row++) {
+        const Strip strip(image, g, place, row, Reducer::neutral());
+        Reducer parts[LINE];
+#pragma unroll
+        for (int i = 0; i < LINE; i++) parts[i] = reduce_row(strip, i, options);
+#pragma unroll
+        for (int line = 0; line < DEPTH; line++) {
+            const int tap = first_tap(row, line);
+            if (tap < 0) continue;
+#pragma unroll
+            for (int i = 0; i < LINE; i++) {
+                Reducer& window = tile[line * LINE + i];
+                window = UNROLLED && tap == 0 ? parts[i] : window.then(parts[i], options);
+            }
+        }
+    }
     store_results(pooled, indices, g, place, tile, options);
 }

@@ -41,10 +41,12 @@ DEVICE void reduce_share(Reducer (&tile)[PACK], const In* image, const Geometry&
              tap += sharing.across.value * LOAD_WIDTH) {
             const Index cell = first_cell + tap * g.axes[LAST].dilation.value;
             In items[LOAD_WIDTH * PACK];
-            load<LOAD_WIDTH * PACK>(items, image + image_offset(g, place, cell));
+            load_lanes<LOAD_WIDTH>(items, image, image_offset(g, place, cell), g.cells);
 #pragma unroll
-            for (int i = 0; i < LOAD_WIDTH * PACK; i++)
-                tile[i % PACK].add(convert<Value>(items[i]), cell + i / PACK, options);
+            for (int i = 0; i < LOAD_WIDTH * PACK; i++) {
+                const auto one = Reducer::of(convert<Value>(items[i]), cell + i / PACK, options);
+                tile[i % PACK] = tile[i % PACK].then(one, options);
+            }
         }
     }
 }
@@ -86,16 +88,18 @@ KERNEL pool_team(const In* __restrict__ image, Reducer* __restrict__ partials,
         for (Index part = member; part < sharing.parts && !spare; part += TEAM) {
 #pragma unroll
             for (int lane = 0; lane < PACK; lane++)
-                tile[lane].merge(partials[(part * g.items + item) * PACK + lane], options);
+                tile[lane] =
+                    tile[lane].with(partials[(part * g.items + item) * PACK + lane], options);
         }
     } else if (!spare) {
         reduce_share(tile, image, g, place, sharing, Index(blockIdx.y) * TEAM + member, options);
     }
 #pragma unroll
     for (int apart = 1; apart < TEAM; apart *= 2) {
+        const int distance = INTERLEAVED ? apart * TEAMS : apart;
 #pragma unroll
         for (int lane = 0; lane < PACK; lane++)
-            tile[lane].merge(exchange(tile[lane], INTERLEAVED ? apart * TEAMS : apart), options);
+            tile[lane] = tile[lane].with(exchange(tile[lane], distance), options);
     }
     if (spare || member) return;
     if constexpr (STAGE == SPLIT) {

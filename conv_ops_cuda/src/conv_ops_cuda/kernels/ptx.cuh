@@ -18,6 +18,21 @@ DEVICE unsigned short round_to_half(double value) {
     return bits;
 }
 
+// Returns `address`, and hides how it was worked out. The compiler would otherwise work it out
+// again, in 64 bits, under the condition of every load that starts from it.
+template <class T>
+DEVICE const T* settled(const T* address) {
+    asm("" : "+l"(address));
+    return address;
+}
+
+// Within one unit in the last place.
+DEVICE float rough_reciprocal(float value) {
+    float result;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+    return result;
+}
+
 // Unlike fmaxf and fminf, these return NaN if either argument is NaN.
 template <bool LARGEST>
 DEVICE float extreme_or_nan(float a, float b) {

@@ -1,8 +1,19 @@
-// Exact averages of integers, rounded half to even.
+// The division in an average.
 
+// One step of refinement rounds correctly for whole divisors up to 2**20. It has no branch, unlike
+// the operator, and results with one divisor share its reciprocal.
+DEVICE float quotient(float total, float divisor) {
+    const float inverse = rough_reciprocal(divisor), estimate = total * inverse;
+    const float refined = fmaf(fmaf(-estimate, divisor, total), inverse, estimate);
+    return refined == refined ? refined : estimate;
+}
+
+DEVICE double quotient(double total, double divisor) { return total / divisor; }
+
+// Integers round half to even.
 template <class T>
-DEVICE T rounded_up_if_due(T quotient, T rest, T divisor) {
-    return quotient + (rest > divisor - rest || (rest == divisor - rest && quotient % 2));
+DEVICE T rounded_up_if_due(T whole, T rest, T divisor) {
+    return whole + (rest > divisor - rest || (rest == divisor - rest && whole % 2));
 }
 
 template <class T>

@@ -1,13 +1,30 @@
-// Reading FIXED windows. A row is one choice of tap on every axis but the last; a strip is the part
-// of a row that a tile's RUN windows read, loaded once into registers.
+// Reading FIXED windows. A strip is the part of one row of the image that a line of a tile reads,
+// loaded once into registers. The lines of a tile share the strips that they have in common.
 
-DEVICE constexpr int rows_in_window() {
+constexpr int ROW_TAPS = int(KERNELS::at(LAST));
+
+// How many rows a tile reads along an axis other than the last.
+DEVICE constexpr int rows_along(int d) {
+    if (run_along(d) == 1) return int(KERNELS::at(d));
+    return int((DEPTH - 1) * STRIDES::at(d) + (KERNELS::at(d) - 1) * DILATIONS::at(d) + 1);
+}
+
+DEVICE constexpr int rows_in_tile() {
     int rows = 1;
-    for (int d = 0; d < LAST; d++) rows *= int(KERNELS::at(d));
+    for (int d = 0; d < LAST; d++) rows *= rows_along(d);
     return rows;
 }
 
-constexpr int ROWS = rows_in_window(), ROW_TAPS = int(KERNELS::at(LAST));
+constexpr int ROWS = rows_in_tile();
+
+// Returns the number of the first tap that a line has in one of the tile's rows, or -1.
+DEVICE constexpr int first_tap(int row, int line) {
+    if (DEPTH == 1) return row * ROW_TAPS;
+    constexpr int KERNEL_ROWS = int(KERNELS::at(DEEP)), DILATION = int(DILATIONS::at(DEEP));
+    const int distance = row % rows_along(DEEP) - line * int(STRIDES::at(DEEP));
+    if (distance < 0 || distance % DILATION || distance / DILATION >= KERNEL_ROWS) return -1;
+    return (row / rows_along(DEEP) * KERNEL_ROWS + distance / DILATION) * ROW_TAPS;
+}
 
 // A lone window's strip leaves out the cells that dilation skips.
 constexpr Index GAP = RUN == 1 && LOAD_WIDTH == 1 ? Index(DILATIONS::at(LAST)) : 1;
@@ -17,7 +34,7 @@ DEVICE constexpr int spot_of(int run, int tap) {
     return int((SKEW + run * STRIDES::at(LAST) + tap * DILATIONS::at(LAST)) / GAP);
 }
 
-// Which of a strip's values a tap reads, for one of the tile's results.
+// Which of a strip's values a tap reads, for one of a line's results.
 DEVICE constexpr int item_of(int result, int tap) {
     return spot_of(result / PACK, tap) * PACK + result % PACK;
 }
@@ -27,42 +44,44 @@ constexpr int SPOTS = (spot_of(RUN - 1, ROW_TAPS - 1) / LOAD_WIDTH + 1) * LOAD_W
 struct Strip {
     In values[SPOTS * PACK];
     bool on_data[SPOTS];
-    Index first_cell, taps[RANK];
+    Index first_cell;
 
     DEVICE Strip(const In* image, const Geometry& g, const Place& place, int row, In fill) {
+        int rows[RANK];
 #pragma unroll
         for (int d = LAST - 1; d >= 0; d--) {
-            taps[d] = row % int(KERNELS::at(d));
-            row /= int(KERNELS::at(d));
+            rows[d] = d ? row % rows_along(d) : row;
+            row /= rows_along(d);
         }
-        Index row_cell = 0;
+        // Reads start from the tile's corner, even if that is in the padding, so that they lie
+        // at like distances from it in every tile. A pad mode reads any cell of the plane.
+        constexpr bool PLAIN = PAD_MODE == CONSTANT;
+        Index corner[RANK], at[RANK] = {};
         bool row_on_data = true;
+#pragma unroll
+        for (int d = 0; d < RANK; d++) corner[d] = g.axis(d).start(place.at[d]);
+        const Index first = corner[LAST] -= SKEW;
 #pragma unroll
         for (int d = 0; d < LAST; d++) {
             const Axis axis = g.axis(d);
-            const Index cell =
-                source_of(axis, axis.start(place.at[d]) + taps[d] * axis.dilation.value);
-            row_on_data &= cell >= 0;
-            row_cell = (row_cell + most<Index>(cell, 0)) * g.axes[d + 1].size.value;
+            at[d] = rows[d] * (run_along(d) == 1 ? axis.dilation.value : 1);
+            if constexpr (PLAIN) row_on_data &= axis.holds(corner[d] + at[d]);
+            else at[d] = source_of(axis, corner[d] + at[d]);
         }
         const Axis axis = g.axis(LAST);
-        const Index first = axis.start(place.at[LAST]) - SKEW;
-        const In* cells = image + image_offset(g, place, row_cell);
-        first_cell = row_cell + first;
-        Packed<LOAD_WIDTH * PACK, In> padding;
-#pragma unroll
-        for (int i = 0; i < LOAD_WIDTH * PACK; i++) values[i] = fill;
-        padding.pack(values);
+        const Index origin = PLAIN ? flat_cell(g, corner) : 0;
+        const In* cells =
+            settled(image + image_offset(g, place, origin)) + flat_cell(g, at) * g.step();
+        first_cell = origin + flat_cell(g, at);
 #pragma unroll
         for (int spot = 0; spot < SPOTS; spot += LOAD_WIDTH) {
             const Index position = first + spot * GAP;
-            const bool real = row_on_data && (PAD_MODE != CONSTANT || axis.holds(position));
+            const bool real = row_on_data & (!PLAIN || axis.holds(position));
 #pragma unroll
             for (int i = 0; i < LOAD_WIDTH; i++) on_data[spot + i] = real;
-            Packed<LOAD_WIDTH * PACK, In> items = padding;
-            const Index cell = PAD_MODE == CONSTANT ? position : source_of(axis, position);
-            if (real) items.read(cells + cell * g.step());
-            items.unpack(values + spot * PACK);
+            const Index cell = PLAIN ? spot * GAP : source_of(axis, position);
+            load_lanes<LOAD_WIDTH>(values + spot * PACK, cells, cell * g.step(), g.cells, real,
+                                   fill);
         }
     }
 };

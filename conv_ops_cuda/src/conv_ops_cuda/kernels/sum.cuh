@@ -10,14 +10,16 @@ struct Adder {
 
     static DEVICE In neutral() { return In(); }
 
-    DEVICE void add(Value value, Index, const Options&) {
-        if (OMIT_NAN && value != value) omitted++;
-        else total += Sum(value);
+    static DEVICE Adder of(Value value, Index, const Options&) {
+        const bool omits = OMIT_NAN && value != value;
+        return {omits ? Sum() : Sum(value), omits};
     }
 
-    DEVICE void merge(const Adder& other, const Options&) {
-        total += other.total;
-        if constexpr (OMIT_NAN) omitted += other.omitted;
+    DEVICE Adder then(const Adder& later, const Options&) const {
+        return {Sum(total + later.total), OMIT_NAN ? omitted + later.omitted : 0};
+    }
+    DEVICE Adder with(const Adder& other, const Options& options) const {
+        return then(other, options);
     }
 
     DEVICE auto result(const Geometry& g, const Index (&window)[RANK],
@@ -31,7 +33,8 @@ struct Adder {
             if (OMIT_NAN && omitted && omitted == count_taps<Index>(g, window))
                 return Number(not_a_number());
             const Number divisor = divisor_of<Number, DIVISOR>(g, window, options);
-            return Number(total) / (OMIT_NAN && DIVISOR != GIVEN ? divisor - omitted : divisor);
+            return quotient(Number(total),
+                            OMIT_NAN && DIVISOR != GIVEN ? divisor - omitted : divisor);
         }
     }
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class Tile(NamedTuple):
     """The results that one thread owns, and the neighbours that one access spans."""
 
     run: int = 1
+    depth: int = 1
     pack: int = 1
     load_width: int = 1
     store_width: int = 1
@@ -49,11 +51,17 @@ class Geometry:
         *,
         fixed: bool = False,
         writes_image: bool = False,
+        channels_fastest: bool | None = None,
     ) -> None:
         self._request, self._tile, self._fixed = request, tile, fixed
-        self._bits = 32 if _extent(request) <= _LARGEST_INT32_EXTENT else 64
-        *outer, last = request.window.size if writes_image else request.window.windows
-        self._tiles = (*outer, -(-last // tile.run))
+        self._channels_fastest = (
+            has_channels_last(request) if channels_fastest is None else channels_fastest
+        )
+        counts = request.window.size if writes_image else request.window.windows
+        runs = (*[1] * len(counts), tile.depth, tile.run)[-len(counts) :]
+        extent = _extent(request) + (_overhang(request, runs) if fixed else 0)
+        self._bits = 32 if extent <= _LARGEST_INT32_EXTENT else 64
+        self._tiles = [-(-count // run) for count, run in zip(counts, runs, strict=True)]
         #: How many tiles there are.
         self.items = request.batch * request.channels // tile.pack * math.prod(self._tiles)
         #: The dtype of the kernel's `Unsigned`.
@@ -84,15 +92,16 @@ class Geometry:
         for field in ("kernel", "stride", "dilation"):
             values = [getattr(axis, field) if self._fixed else 1 for axis in axes]
             types[f"{field.upper()}S"] = constant_list(values)
+        types["PHASES"] = constant_list([a.before % a.stride if self._fixed else 0 for a in axes])
         constants = {
             "BLOCK": BLOCK,
             "RANK": len(axes),
             "FIXED": self._fixed,
             "ADAPTIVE": request.window.adaptive,
             "CHANNELS_LAST": has_channels_last(request),
+            "CHANNELS_FASTEST": self._channels_fastest,
             "PAD_MODE": request.pad_mode.upper(),
             "SKEW": -axes[-1].before % tile.load_width if self._fixed else 0,
-            "PHASE": axes[-1].before % axes[-1].stride if self._fixed and tile.run > 1 else 0,
             **{field.upper(): value for field, value in tile._asdict().items()},
             **constants,
         }
@@ -109,8 +118,12 @@ class Geometry:
         items: int | None = None,
         team: int = 1,
         parts: int = 1,
+        turns: int = 1,
     ) -> Launch:
-        """Give each of `items`, by default each tile, to a `team` of threads in `parts` blocks."""
+        """Give each of `items`, by default each tile, to a `team` of threads in `parts` blocks.
+
+        With several `turns`, that many neighbouring blocks get the same items.
+        """
         request, window = self._request, self._request.window
         items = self.items if items is None else items
         fields = [items, math.prod(window.size), math.prod(window.windows), request.channels]
@@ -121,7 +134,7 @@ class Geometry:
                 fields += spacing, *self.divisor(spacing)
             for count in (axis.size, axis.windows, tiles):
                 fields += self.divisor(count)
-        blocks = max(-(-items * team // BLOCK), 1)
+        blocks = max(-(-items * team // BLOCK), 1) * turns
         return Launch(program, (blocks, parts), arrays, (self.pack(*fields), *values))
 
 
@@ -148,3 +161,15 @@ def _extent(request: Request) -> int:
         for axis in request.window.axes
     )
     return max(math.prod(operand.shape) for operand in operands) + max(positions)
+
+
+def _overhang(request: Request, runs: Sequence[int]) -> int:
+    """Return how far outside an array a tile's offsets may lie, where it reads nothing."""
+    reaches = [
+        abs(axis.before) + abs(axis.after) + axis.span + run * axis.stride
+        for axis, run in zip(request.window.axes, runs, strict=True)
+    ]
+    return max(
+        sum(map(mul, reaches, request.strides_of(operand.role).get("o", ())))
+        for operand in (*request.inputs, *request.outputs)
+    )

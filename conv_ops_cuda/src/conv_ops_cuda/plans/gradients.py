@@ -9,7 +9,7 @@ from conv_ops import Request
 from . import numbers, reducers, tiling
 from .geometry import Geometry, Tile, has_channels_last
 from .pools import pool, with_whole_axes_joined
-from .steps import Allocate, RaiseFault, Step
+from .steps import Allocate, Launch, RaiseFault, Step
 
 _FAULT = Allocate("fault", (1,), np.dtype(np.uint64), zeroed=True)
 
@@ -19,12 +19,20 @@ def max_backward(request: Request) -> list[Step]:
     request = with_whole_axes_joined(request)
     steps: list[Step] = []
     if not request.trusted_indices:
-        windows = Geometry(request)
-        check = windows.launch(windows.program("check_indices", {}, {}), ("indices", "fault"))
-        steps += [_FAULT, check, RaiseFault()]
+        steps += [_FAULT, _check(request), RaiseFault()]
     geometry, types = gathering(request)
     program = geometry.program("max_backward", types, {})
     return [*steps, geometry.launch(program, ("pooled", "indices", "out"))]
+
+
+def _check(request: Request) -> Launch:
+    pack = tiling.pack_up_to(request, 4)
+    depth = 4 // pack if request.window.rank > 1 else 1
+    windows = Geometry(
+        request, Tile(4 // pack // depth, depth, pack), fixed=tiling.can_fix(request)
+    )
+    count = windows.pack(math.prod(request.inputs[0].shape))
+    return windows.launch(windows.program("check_indices", {}, {}), ("indices", "fault"), count)
 
 
 def avg_backward(request: Request) -> list[Step]:
@@ -49,9 +57,7 @@ def lp_backward(request: Request) -> list[Step]:
         steps += [Allocate("largest", shape, np.dtype(np.int64))] * infinite
         steps += pool(forward, ("norms", "largest"))
     width = 1 if reducers.is_costly(forward) else tiling.lanes(request.dtype.itemsize, 4)
-    geometry = tiling.cover_geometry(
-        request, width, tiling.channel_pack(request, width), unrolls=width > 1
-    )
+    geometry = tiling.cover_geometry(request, width, unrolls=width > 1)
     constants = reducers.exponent(request) | {"OMIT_NAN": request.omit_nan}
     program = geometry.program("lp_backward", numbers.operand_types(request), constants)
     arrays = ("pooled", "image", "norms", "largest", "out")
@@ -62,7 +68,7 @@ def unpool(request: Request) -> list[Step]:
     """Let windows claim cells, and then fill the cells."""
     width = tiling.lanes(request.dtype.itemsize)
     run = 1 if has_channels_last(request) else math.gcd(request.window.size[-1], width)
-    tile = Tile(run, tiling.channel_pack(request, width), store_width=run)
+    tile = Tile(run, 1, tiling.channel_pack(request, width), store_width=run)
     windows, cells = Geometry(request), Geometry(request, tile, writes_image=True)
     claim = windows.program("unpool_claim", {}, {})
     fill = cells.program("unpool_fill", {"In": numbers.raw_type(request.dtype)}, {})
@@ -80,5 +86,5 @@ def gathering(request: Request) -> tuple[Geometry, dict[str, str]]:
     width = tiling.lanes(request.dtype.itemsize)
     terms = math.prod(map(tiling.covers, request.window.axes))
     total = "u64" if numbers.is_integer(request.dtype) else numbers.float_total(request, terms)
-    geometry = tiling.cover_geometry(request, width, tiling.channel_pack(request, width))
+    geometry = tiling.cover_geometry(request, width)
     return geometry, {**numbers.operand_types(request), "Total": total}

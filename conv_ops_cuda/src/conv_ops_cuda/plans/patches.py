@@ -7,40 +7,70 @@ import numpy as np
 from conv_ops import Request
 
 from . import numbers, tiling
-from .geometry import Geometry, Tile, constant_list, has_channels_last
-from .steps import ALIGNMENT, Step, by_value
+from .geometry import Geometry, Tile, constant_list
+from .steps import ALIGNMENT, Launch, Step, by_value
+
+_MOST_TAPS_PER_THREAD = 32
+_MOST_COPIES = 8
+_LEAST_STRETCH_BYTES = 256
 
 
 def im2col(request: Request) -> list[Step]:
-    """Copy by strips where loads and stores then both coalesce, and else in the columns' order."""
-    types = {"In": numbers.raw_type(request.dtype)}
+    """Copy by strips where stores then coalesce, and else in the columns' order."""
     fill = by_value(request.pad_value or bytes(request.dtype.itemsize))
-    width = tiling.lanes(request.dtype.itemsize, ALIGNMENT)
-    if _fastest_group(request) == _fastest_in_image(request) and _suits_strips(request):
-        tile = tiling.strip_tile(request, width, shares_loads=False)
-        geometry, kernel = Geometry(request, tile, fixed=True), request.window.kernel
-        spread = tiling.unrolled_rows(request, tile) == 1 or math.prod(kernel) > 32
-        program = geometry.program("im2col", types, {"SPREAD": spread})
-        items = geometry.items * (math.prod(kernel[:-1]) if spread else 1)
-        layout = _columns(request, geometry)
-        return [geometry.launch(program, ("image", "out"), layout, fill, items=items)]
-    run, rank = min(width, 8), request.window.rank
+    return [(_by_strips if _suits_strips(request) else _in_order)(request, fill)]
+
+
+def _by_strips(request: Request, fill: np.ndarray) -> Launch:
+    by_channel, kernel = _fastest_group(request) == "c", request.window.kernel
+    tile = tiling.strip_tile(request, tiling.lanes(request.dtype.itemsize, ALIGNMENT), by_channel)
+    geometry = Geometry(request, tile, fixed=True, channels_fastest=by_channel)
+    spread = tile.depth == 1 and math.prod(kernel) > _MOST_TAPS_PER_THREAD
+    types = {"In": numbers.raw_type(request.dtype)}
+    program = geometry.program("im2col", types, {"SPREAD": spread, **_adjacency(request)})
+    turns, layout = math.prod(kernel[:-1]) if spread else 1, _columns(request, geometry)
+    return geometry.launch(program, ("image", "out"), layout, fill, turns=turns)
+
+
+def _in_order(request: Request, fill: np.ndarray) -> Launch:
+    rank, width = request.window.rank, tiling.lanes(request.dtype.itemsize)
+    groups, steps = request.groups_of("columns"), request.strides_of("columns")
+    cut, copies = _cut(request)
+    groups[cut] = (groups[cut][0] // copies,)
+    stretch, apart = (groups[cut][0] * s[cut][0] for s in (steps, request.strides_of("image")))
+    shape, run = sum(groups.values(), ()), math.gcd(width, stretch) if copies > 1 else width
     places = {"n": [0], "c": [1], "k": range(2, 2 + rank), "o": range(2 + rank, 2 + 2 * rank)}
-    meanings = [place for group in request.layout for place in places[group]]
-    shape = request.outputs[0].shape
+    meanings = constant_list([place for group in request.layout for place in places[group]])
     geometry, size = Geometry(request, Tile(run)), math.prod(shape)
-    types["MEANINGS"] = constant_list(meanings)
-    program = geometry.program("im2col_any", types, {"ONE_LINE": shape[-1] % run == 0})
-    digits = geometry.pack(size, *(field for n in shape for field in geometry.divisor(n)))
-    return [geometry.launch(program, ("image", "out"), digits, fill, items=-(-size // run))]
+    program = geometry.program(
+        "im2col_any",
+        {"In": numbers.raw_type(request.dtype), "MEANINGS": meanings},
+        {"ONE_LINE": shape[-1] % run == 0, "COPIES": copies},
+    )
+    digits = (field for count in (stretch, *shape) for field in geometry.divisor(count))
+    values = geometry.pack(size, apart, *digits), fill
+    return geometry.launch(program, ("image", "out"), *values, items=-(-size // run))
+
+
+def _cut(request: Request) -> tuple[str, int]:
+    """Choose the axis of the columns to cut into parts that share the arithmetic on positions."""
+    groups, steps = request.groups_of("columns"), request.strides_of("columns")
+    size = request.dtype.itemsize
+    options = [
+        (group, copies)
+        for copies in (8, 4, 3, 2)
+        for group in sorted("nc", key=request.layout.index)
+        if copies <= _MOST_COPIES and size <= ALIGNMENT and groups[group][0] % copies == 0
+        if groups[group][0] // copies * steps[group][0] * size >= _LEAST_STRETCH_BYTES
+    ]
+    return options[0] if options else ("n", 1)
 
 
 def col2im(request: Request) -> list[Step]:
     """Gather each cell from the columns."""
     width = tiling.lanes(request.dtype.itemsize)
-    pack = tiling.channel_pack(request, width) if _fastest_group(request) == "c" else 1
-    # A run of one stride reads neighbouring windows in neighbouring threads.
-    geometry = tiling.cover_geometry(request, math.gcd(request.window.axes[-1].stride, width), pack)
+    by_channel = request.channels > 1 and request.layout.index("c") > request.layout.index("o")
+    geometry = tiling.cover_geometry(request, width, channels_fastest=by_channel)
     types = numbers.operand_types(request)
     if request.reduce == "max":
         total = types["Value"]
@@ -55,7 +85,7 @@ def col2im(request: Request) -> list[Step]:
     program = geometry.program(
         "col2im",
         {**types, "Total": total, "Weight": weight},
-        {"REDUCE": request.reduce.upper(), "WEIGHTED": request.weights},
+        {"REDUCE": request.reduce.upper(), "WEIGHTED": request.weights, **_adjacency(request)},
     )
     return [geometry.launch(program, ("columns", "weights", "out"), _columns(request, geometry))]
 
@@ -65,19 +95,19 @@ def _fastest_group(request: Request) -> str:
     return next((g for g in reversed(request.layout) if math.prod(sizes[g]) > 1), "o")
 
 
-def _fastest_in_image(request: Request) -> str:
-    return "c" if has_channels_last(request) else "o"
+def _adjacency(request: Request) -> dict[str, int]:
+    fastest = _fastest_group(request)
+    return {"ADJACENT_LANES": fastest == "c", "ADJACENT_WINDOWS": fastest == "o"}
 
 
 def _suits_strips(request: Request) -> bool:
     # A warp stores one tap at a time, which must fill the 32-byte sectors that it touches.
-    window = request.window
-    adjacent = request.channels if has_channels_last(request) else math.prod(window.windows)
-    small = request.dtype.itemsize <= ALIGNMENT
-    return tiling.can_fix(request) and small and adjacent * request.dtype.itemsize >= 32
+    fastest, size = _fastest_group(request), request.dtype.itemsize
+    adjacent = math.prod(request.groups_of("columns")[fastest])
+    return fastest in "co" and tiling.can_fix(request) and ALIGNMENT >= size >= 32 / adjacent
 
 
 def _columns(request: Request, geometry: Geometry) -> np.ndarray:
-    strides = request.strides_of("columns")
-    fields = (stride for group in "ncko" for stride in strides[group])
-    return geometry.pack(*geometry.divisor(request.channels), *fields)
+    batch, channel, tap, window = (request.strides_of("columns")[group][-1] for group in "ncko")
+    lane = channel if request.channels > 1 else batch
+    return geometry.pack(*geometry.divisor(request.channels), batch, channel, lane, tap, window)

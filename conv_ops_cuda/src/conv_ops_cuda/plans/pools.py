@@ -32,12 +32,9 @@ def pool(request: Request, out: tuple[str, str] = ("out", "out_indices")) -> lis
     if wants_team or is_costly(request) or not tiling.can_fix(request) or _is_sparse(request):
         return _by_teams(request, out)
     tile = tiling.strip_tile(request, tiling.lanes(request.dtype.itemsize))
-    geometry = Geometry(request, tile, fixed=True)
-    last = request.window.axes[-1]
-    rows, columns = taps // last.kernel, (tile.run - 1) * last.stride + last.span
-    by_columns = not request.indices and rows * columns + tile.run * last.kernel <= tile.run * taps
-    header, types, constants, options = reducer(request, rows + last.kernel if by_columns else taps)
-    constants |= {"BY_COLUMNS": by_columns, "UNROLLED_ROWS": tiling.unrolled_rows(request, tile)}
+    geometry, last = Geometry(request, tile, fixed=True), request.window.axes[-1]
+    header, types, constants, options = reducer(request, max(taps // last.kernel, last.kernel))
+    constants["UNROLLED"] = tiling.is_unrolled(request, tile)
     program = geometry.program("pool", types, constants, ("options", header))
     return [geometry.launch(program, ("image", *out), options)]
 
@@ -62,10 +59,12 @@ def _is_sparse(request: Request) -> bool:
 def _by_teams(request: Request, out: tuple[str, str]) -> list[Step]:
     *outer, last = request.window.axes
     width = 1 if is_costly(request) else tiling.lanes(request.dtype.itemsize)
-    aligned_rows = not (has_channels_last(request) or last.adaptive) and last.dilation == 1
+    pack = _team_pack(request, width)
+    width = tiling.neighbours(request, pack, width)
+    aligned_rows = not last.adaptive and last.dilation == 1
     edges = (last.size, last.kernel, last.stride * (last.windows > 1), last.before, last.high)
     load_width = math.gcd(width, *edges) if aligned_rows else 1
-    tile = Tile(pack=tiling.channel_pack(request, width), load_width=load_width)
+    tile = Tile(pack=pack, load_width=load_width)
     geometry = Geometry(request, tile)
     rows, row_loads = math.prod(map(taps_on_data, outer)), -(-taps_on_data(last) // load_width)
     interleaved = has_channels_last(request) and request.channels // tile.pack >= BLOCK // _WARP
@@ -98,6 +97,13 @@ def _by_teams(request: Request, out: tuple[str, str]) -> list[Step]:
         launch("SPLIT", parts),
         launch("MERGE"),
     ]
+
+
+def _team_pack(request: Request, width: int) -> int:
+    if has_channels_last(request):
+        return tiling.channel_pack(request, width)
+    windows = math.prod(request.outputs[0].shape)
+    return tiling.pack_up_to(request, min(width, 4) if windows >= _BUSY_THREADS // 8 else 1)
 
 
 def _power_of_two(limit: int) -> int:

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from .problem import Problem
+from ..problem import Problem
 
 _MODES = {"max_pool": 0, "avg_pool": 2}  # 2 leaves the padding out of an average.
 _DATA_TYPES = {"float32": 0, "float16": 2}

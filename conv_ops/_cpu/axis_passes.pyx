@@ -1,11 +1,14 @@
 """The ways to reduce one axis of a tile. A separable pool is one of these per axis."""
 
+from libc.string cimport memcpy
+
 from .isa cimport row_kernels
 from .items cimport ceil_div, floor_div, gcd, is_real, size_of
 from .jobs cimport MAX, SUM, Runs, Scan, Span
 from .nest cimport Loop, Nest, add_loop, arrange, arrange_around, nest_over, run_nest
 from .parallel cimport is_interrupted
-from .problem cimport Taps, data_taps, span_of
+from .problem cimport Taps, data_taps, most_taps, span_of
+from .tiling cimport CHANNEL, MOST_DIMS
 
 cdef enum:
     LADDER_RADIX = 4
@@ -121,15 +124,21 @@ cdef void reduce_by_scans(const Pass* step) noexcept nogil:
 
 cdef void reduce_by_runs(const Pass* step, i64* table, bint fill_table) noexcept nogil:
     """Reduce along the contiguous axis, with the lanes inside one window at a time."""
-    cdef Runs job = Runs(step.job, table, table + step.count)
-    cdef i64 window, size = size_of(step.job.src_kind)
+    cdef i64[MOST_DIMS] counts
+    cdef Runs job = Runs(
+        step.job, step.counts[CHANNEL], most_taps(step.axis) * step.counts[CHANNEL], table,
+        table + step.count,
+    )
+    cdef i64 window, start = 0, size = size_of(step.job.src_kind) * job.channels
     cdef Taps taps
     cdef Nest nest
     for window in range(step.count if fill_table else 0):
         taps = data_taps(step.axis, step.start + window)
-        table[window] = (taps.first - step.origin) * size if taps.count else 0
-        table[step.count + window] = taps.count
-    nest_over(&nest, &step.dst, &step.src, step.counts, step.dims, step.dim)
+        start = table[window] = (taps.first - step.origin) * size if taps.count else start
+        table[step.count + window] = taps.count * job.channels
+    memcpy(counts, step.counts, step.dims * sizeof(i64))
+    counts[CHANNEL] = 1
+    nest_over(&nest, &step.dst, &step.src, counts, step.dims, step.dim)
     arrange_around(&nest, Loop(step.count, 1, min(step.axis.dilation, step.axis.size), 0))
     run_nest(&nest, row_kernels().runs, &job)
 

@@ -21,6 +21,8 @@ cdef struct Extents:
 # Each of a row of windows gives its largest cell to `dst`, and that cell's position to `indices`.
 # A window's rows start `offsets` cells after `aux`. `positions` holds the same as work items.
 cdef struct WindowArgmax:
+    # How many bytes on to prefetch.
+    i64 ahead
     int work, kind
     Item flip
     i64 channels, dilation, rows

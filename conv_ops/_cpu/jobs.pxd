@@ -76,9 +76,12 @@ cdef struct Sweep:
     # If not NULL, the result is raised to this.
     const Exponent* root
 
-# dst[lane] = op over counts[lane] items from src + starts[lane], `src_step` apart.
+# Cell i of dst = op over the cells in counts[i] items from src + starts[i], `src_step` apart.
+# A cell is `channels` items, which must fit in a vector. The starts never fall, and no count is
+# over `longest`.
 cdef struct Runs:
     Sweep sweep
+    i64 channels, longest
     const i64* starts
     const i64* counts
 

@@ -15,6 +15,18 @@ from .tiling cimport (
 cdef enum:
     TILE_BYTES = 24 * 1024
     SCAN_TILE_BYTES = 192 * 1024
+    FEW_TILES = 8
+    WIDE_TILE_CHANNELS = 2048
+    LEAST_RUN_CELLS = 24
+
+
+cdef bint has_long_runs(const Problem* problem) noexcept nogil:
+    """Whether the last axis's windows are long stretches of cells that would leave lanes empty."""
+    cdef const Axis* axis = &problem.axes[problem.rank - 1]
+    return (
+        8 * problem.channels <= row_kernels().vector_bytes and axis.dilation == 1
+        and most_taps(axis) >= LEAST_RUN_CELLS and (axis.adaptive or axis.kernel < 8 * axis.stride)
+    )
 
 
 cdef Ending ending_for(const Problem* problem) noexcept nogil:
@@ -22,7 +34,7 @@ cdef Ending ending_for(const Problem* problem) noexcept nogil:
     cdef bint compact = not axis.adaptive and reach_of(axis, axis.windows) <= 3 * axis.size + 64
     if problem.channels > 1:
         compact &= axis.stride == 1 and problem.channels < 16
-        return PADDED_ROWS if compact else ACROSS_CHANNELS
+        return PADDED_ROWS if compact else RUNS if has_long_runs(problem) else ACROSS_CHANNELS
     if not compact or (axis.windows < 4 and axis.kernel > 4):
         return RUNS
     return RUNS if axis.stride > 4 and 8 <= axis.kernel < 8 * axis.stride else PADDED_ROWS
@@ -36,6 +48,8 @@ cdef i64 longest_chain(const Problem* problem) noexcept nogil:
         taps = most_taps(&problem.axes[axis])
         if axis == problem.rank - 1 and problem.channels == 1:
             taps //= 1024
+        elif axis == problem.rank - 1 and ending_for(problem) == RUNS:
+            taps = taps * problem.channels // 512
         elif not scans(&problem.axes[axis]):
             taps //= TAPS_PER_SWEEP
         longest = max(longest, taps)
@@ -66,6 +80,10 @@ cdef double choose_tiles(Plan* plan) noexcept nogil:
     cdef const Axis* axis
     start_tiling(tiling, image_order(problem), windows.count)
     tiling.least[CHANNEL] = 64
+    # Parts of cells stream badly, so where windows are few, cut only enough to share the work.
+    cdef i64 results = volume(windows.count, last + 1)
+    if results < 64 * problem.channels:
+        tiling.least[CHANNEL] = clamp(results // FEW_TILES, 64, WIDE_TILE_CHANNELS)
     for dim in range(SPATIAL, last + 1):
         axis = &problem.axes[dim - SPATIAL]
         cost *= 1 + clamp(min(most_taps(axis), axis.kernel) // axis.stride - 1, 0, 8) / 8.0

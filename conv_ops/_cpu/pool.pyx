@@ -188,7 +188,7 @@ cdef bint suits_picks(const Problem* problem, const Reduction* how) noexcept nog
     """Whether windows are short and overlap little, so that permuting beats shifted loads."""
     cdef const Axis* axis = &problem.axes[problem.rank - 1]
     cdef Block cells = whole(problem, False)
-    cdef i64 taps = most_taps(axis), size = max(size_of(how.job.work), 4)
+    cdef i64 apart, taps = most_taps(axis), size = max(size_of(how.job.work), 4)
     cdef i64 reach = (taps if axis.adaptive else min(span_of(axis), axis.size)) * problem.channels
     # With channels, the other way takes adaptive windows one by one.
     cdef i64 vectors = 4 if axis.adaptive and problem.channels > 1 else 1
@@ -198,6 +198,11 @@ cdef bint suits_picks(const Problem* problem, const Reduction* how) noexcept nog
         or volume(cells.count, SPATIAL + problem.rank) < LEAST_PICKED_ITEMS
     ):
         return False
+    if is_untouched(&problem.axes[0]) and problem.channels == 1 and axis.dilation == 1:
+        # With no rows to share the permutations, windows of over half a vector are better as runs.
+        apart = axis.size // axis.windows if axis.adaptive else axis.stride
+        if min(taps, apart) >= max(8, row_kernels().vector_bytes // size // 2 + 1):
+            return False
     if axis.adaptive:
         return True
     if axis.windows * problem.channels < LEAST_PICKED_ROW_ITEMS:

@@ -19,6 +19,7 @@ from .walk cimport NEGATIVE_INDICES, Cells, find_cells, next_row, walk_block
 
 cdef enum:
     TILE_BYTES = 128 * 1024
+    PREFETCH_BYTES = 4096
     # Finding the winner among a vector's lanes takes about as long as this many taps.
     TAPS_PER_REDUCTION = 4
 
@@ -102,6 +103,12 @@ cdef Status argmax_by_windows(const Problem* problem, Operands* operands, int wo
     plan.job.groups_cells = group > 1 and plan.job.dilation == 1 and (
         rows * (taps - ceil_div(taps, group)) > TAPS_PER_REDUCTION * channels
     )
+    plan.job.ahead = PREFETCH_BYTES
+    if rows > 1:
+        plan.job.ahead = plan.image.strides[SPATIAL + problem.rank - 2] * min(
+            ceil_div(PREFETCH_BYTES, taps * channels * size_of(problem.kind)),
+            most_taps(columns - 1),
+        )
     cdef double reads = max(rows * taps, 1) * size_of(work)
     cdef double cost = (20 + reads) * volume(windows.count, SPATIAL + problem.rank)
     start_tiling(&plan.tiling, image_order(problem), windows.count)

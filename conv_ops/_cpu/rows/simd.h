@@ -349,6 +349,10 @@ private:
 #if defined(__AVX2__)
         if constexpr (own == F32)
             if (kind == F16) return X86(cvtph_ps)((Raw<long long, N / 4>)halves);
+        if constexpr (own == F64 && N == 8)
+            if (kind == F16) return _mm256_cvtph_ps((__m128i)halves);
+        if constexpr (own == F64 && N == 4)
+            if (kind == F16) return _mm_cvtph_ps(_mm_cvtsi64_si128((long long)halves));
 #endif
         Words words = (Words)convert<int32_t, uint16_t, N>(halves);
         return kind == F16 ? from_f16<Floats>(words) : (Floats)(words << 16);

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from conv_ops._cpu.gradient_jobs cimport WindowArgmax
 from conv_ops._cpu.items cimport F16, F32, U8, i64, size_of
 from conv_ops._cpu.jobs cimport Span
-from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Real, Vec
+from conv_ops._cpu.rows.simd cimport VECTOR_BYTES, Real, Vec, prefetch_near
 
 cdef enum:
     MOST_WAYS = 4
@@ -44,6 +44,7 @@ cdef inline void look_over(
     cdef i64 size = size_of(look.kind), pitch = job.channels * size, row, left
     cdef const char* at
     cdef int way
+    cdef i64 ahead = job.ahead
     for way in range(look.ways):
         best[way], where[way] = v.all(-INFINITY), v.all(UNDECIDED)
     for row in range(job.rows):
@@ -53,6 +54,7 @@ cdef inline void look_over(
             row_end, place = place + v.all(<Real>columns), place + cell_of
         while left > 0:
             for way in range(look.ways):
+                prefetch_near(at + way * v.lanes() * size + ahead)
                 if look.ways > 1:
                     v = v.load_as(at + way * v.lanes() * size, look.kind)
                 elif look.inlined:

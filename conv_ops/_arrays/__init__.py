@@ -40,9 +40,10 @@ def _kind_of_one(array: Any) -> ArrayKind:
     if type(first) is np.ndarray:
         return HOST_KIND
     if _is_instance(first, "torch", "Tensor"):
-        from .torch import TORCH_KIND
+        # Any other form of import takes a tenth of a tiny call.
+        import conv_ops._arrays.torch as tensors
 
-        return TORCH_KIND
+        return tensors.TORCH_KIND
     if _is_instance(first, "jax", "Array"):
         from .jax import JAX_KIND
 

@@ -3,6 +3,8 @@
 Tiles cut the batch and the first two axes only, so that each row of the first axis is one run.
 """
 
+from libc.math cimport sqrt
+
 from .divisors cimport Divisors, factors_size, sweep_and_divide
 from .gradient_jobs cimport Expansion, Piece, Senders
 from .isa cimport row_kernels
@@ -166,6 +168,11 @@ cdef void fit_shares(Plan* plan, double cost) noexcept nogil:
         tiling.least[dim] = 8 if axis.adaptive else max(
             4 * min(span_of(axis) - axis.stride, axis.size), min(axis.stride, 8)
         )
+    # A long row's tiles have about three tables. This length balances listing those against the
+    # cost of a tile.
+    cdef double length = sqrt(8.0 * volume(cells.count, tiling.order.dims) / plan.problem.channels)
+    if not axis.adaptive and 4 * length < axis.size:
+        tiling.most[SPATIAL + 1] = min(max(<i64>length, tiling.least[SPATIAL + 1]), axis.size)
     fit_shared_tiles(tiling, TILE_BYTES // size_of(plan.work), cost)
     tiling.tiles = tiling.parts[BATCH]
     for dim in range(SPATIAL, SPATIAL + 2):

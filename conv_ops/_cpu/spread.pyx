@@ -21,9 +21,9 @@ from .problem cimport (
 from .reducers cimport as_stored, extreme_sweep, real_item, sum_sweep, sum_work
 from .shifted cimport shift_planes, taps_are_shifts
 from .tiling cimport (
-    BATCH, CHANNEL, MOST_DIMS, SPATIAL, Block, Tiling, View, advance, array_view, columns_view,
-    dense_view, fit_shared_tiles, image_order, offset_of, start_tiling, tile_at, view_at, volume,
-    whole,
+    BATCH, CHANNEL, MOST_DIMS, SPATIAL, Block, Order, Tiling, View, advance, array_view,
+    columns_view, dense_view, fit_shared_tiles, image_order, offset_of, order_of, start_tiling,
+    tile_at, view_at, volume, whole,
 )
 
 cdef enum:
@@ -31,6 +31,7 @@ cdef enum:
     # In rows this short the borders are much of the work, so lanes are masked instead.
     MOST_MASKED_WINDOWS = 128
     MASK_MARGIN = 192
+    LEAST_TRANSPOSED_LANES = 3
 
 cdef struct Plan:
     const Problem* problem
@@ -42,6 +43,9 @@ cdef struct Plan:
     bint averages, masks
     # Padding folds onto the image, so that boxes overlap and must accumulate.
     bint folds
+    # Whether boxes go to a buffer in the columns' order, which is then transposed into the image.
+    bint transposes
+    Order buffer_order
     i64 buffer_size, scratch_size
     # Offsets in the scratch.
     i64[MOST_AXES] covers
@@ -168,7 +172,8 @@ cdef void sweep_boxes(const Plan* plan, char* scratch, Action action) noexcept n
 
 cdef View buffer_view(const Plan* plan, char* scratch, const i64* counts) noexcept nogil:
     cdef View view = dense_view(
-        scratch + plan.buffer, &plan.tiling.order, counts, size_of(plan.job.work)
+        scratch + plan.buffer, &plan.buffer_order, counts,
+        size_of(plan.job.work if plan.folds else plan.problem.result_kind),
     )
     view.begin, view.end = scratch, scratch + plan.scratch_size
     return view
@@ -212,10 +217,13 @@ cdef void spread_tile(const void* shared, char* scratch, i64 index) noexcept nog
     tile.src.data += offset_of(&tile.src, tile.block.start, SPATIAL)
     job.dst_kind = as_stored(plan.problem.result_kind, job.work)
     if not plan.folds:
+        tile.dst = buffer_view(plan, scratch, tile.block.count) if plan.transposes else image
         if gaps:
-            memset(image.data, 0, volume(tile.block.count, dims) * size_of(job.dst_kind))
-        tile.dst = image
+            memset(tile.dst.data, 0, volume(tile.block.count, dims) * size_of(job.dst_kind))
         sweep_boxes(plan, scratch, WRITE)
+        if plan.transposes:
+            nest_over(&nest, &image, &tile.dst, tile.block.count, dims, -1)
+            copy_nest(&nest, size_of(job.dst_kind))
         return
     tile.dst = buffer_view(plan, scratch, tile.block.count)
     memset(tile.dst.data, 0, plan.buffer_size * (1 + plan.averages))
@@ -241,6 +249,19 @@ cdef double overlap_of(const Problem* problem) noexcept nogil:
     return taps
 
 
+cdef bint is_transposed(const Plan* plan, const Problem* problem) noexcept nogil:
+    """Whether the columns run along the channels and the image along its rows, or the reverse."""
+    cdef const Axis* axis = &problem.axes[problem.rank - 1]
+    if problem.channels_last:
+        return (
+            plan.source.strides[SPATIAL + problem.rank - 1] == problem.itemsize
+            and problem.channels > 1 and axis.stride == 1 and axis.windows >= LEAST_TRANSPOSED_LANES
+        )
+    return plan.source.strides[CHANNEL] == problem.itemsize and (
+        problem.channels >= LEAST_TRANSPOSED_LANES
+    )
+
+
 cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexcept nogil:
     """Run a plan whose source, job and flags are set."""
     cdef const Axis* axis = &problem.axes[problem.rank - 1]
@@ -264,7 +285,14 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
     start_tiling(&plan.tiling, image_order(problem), cells.count)
     # Taps that are only copied visit each cell once, so it need not stay in cache.
     cdef bint copies = taps == 1 and not plan.folds and problem.kind == problem.result_kind
-    fit_shared_tiles(&plan.tiling, TILE_BYTES // size * (16 if copies else 1), cost)
+    plan.transposes = is_transposed(plan, problem)
+    plan.buffer_order = plan.tiling.order
+    if plan.transposes:
+        plan.buffer_order = order_of(b"nco" if problem.channels_last else b"noc", 3, problem.rank)
+        plan.tiling.least[CHANNEL], plan.tiling.least[dims - 1] = 64, 64
+    fit_shared_tiles(
+        &plan.tiling, TILE_BYTES // size * (8 if plan.transposes else 16 if copies else 1), cost
+    )
     reserve(&total, sizeof(State) + sizeof(Tile))
     extent[BATCH], extent[CHANNEL] = plan.tiling.step[BATCH], plan.tiling.step[CHANNEL]
     for number in range(problem.rank):
@@ -274,7 +302,8 @@ cdef Status spread(Plan* plan, const Problem* problem, Operands* operands) noexc
         plan.covers[number] = reserve(
             &total, most_covers(axis, problem.pad_mode, extent[dim]) * sizeof(Cover)
         )
-    plan.buffer_size = volume(extent, dims) * size * plan.folds
+    plan.buffer_size = volume(extent, dims) * max(size, size_of(problem.result_kind))
+    plan.buffer_size *= plan.folds or plan.transposes
     plan.offsets = reserve(&total, 8 * taps)
     plan.tap_weights = reserve(&total, 8 * (taps if plan.weights != NULL else 1))
     plan.tap_masks = reserve(&total, 8 * taps * plan.masks)
@@ -296,6 +325,8 @@ cdef bint suits_picks(
     cdef Block cells = whole(problem, False)
     cdef double items = (plan.source.end - plan.source.begin) // problem.itemsize
     if plan.job.op != SUM or plan.weights != NULL or items < LEAST_PICKED_ITEMS:
+        return False
+    if not problem.channels_last and is_transposed(plan, problem):
         return False
     cdef bint only_copies = (
         axis.kernel == axis.stride and axis.dilation == 1 and not is_padded(axis)

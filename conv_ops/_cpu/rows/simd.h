@@ -98,8 +98,11 @@ template <class T> struct Vec {
         if (count) {
             each_size(size, [&](auto item) {
                 if (count == N && step >= 0 && from >= begin && end - from > (N - 1) * step * size) {
-#pragma GCC unroll 16
-                    for (int i = 0; i < N; i++) memcpy(items + i * sizeof item, from + i * step * sizeof item, sizeof item);
+                    // Stored one by one, the items could not be loaded until all had reached the cache.
+                    Raw<decltype(item), N> lanes = {};
+#pragma GCC unroll 64
+                    for (int i = 0; i < N; i++) lanes[i] = read_raw<decltype(item)>(from + i * step * sizeof item);
+                    memcpy(items, &lanes, sizeof lanes);
                     return;
                 }
                 memset(items, 0, N * sizeof item);

@@ -1,6 +1,7 @@
 """Cases for the plans' rarer paths, which random cases seldom reach."""
 
 import math
+import random
 from itertools import permutations
 
 from conv_ops.testing import Case, Indices, Sample
@@ -74,6 +75,44 @@ def _depthwise():
 
 def rare_cases():
     return [*_teams(), *_tiles(), *_ranks(), *_vast_padding(), *_depthwise()]
+
+
+def tile_cases(seed, count):
+    """Planes large enough for deep tiles, with sizes that they seldom divide."""
+    pick = random.Random(seed).choice
+    for _ in range(count):
+        rank, last = pick((1, 2, 2, 2, 3)), pick((False, True))
+        size = tuple(pick((7, 8) if rank == 3 else (9, 12, 14, 16, 21)) for _ in range(rank))
+        batch, channels = pick((1, 2, 4)), pick((1, 3, 4, 6, 8))
+        kernel = tuple(pick((2, 3) if rank == 3 else (1, 2, 3, 3, 5)) for _ in size)
+        geometry = {
+            "stride": tuple(pick((1, 1, 2, 3)) for _ in size),
+            "dilation": pick((1, 1, 1, 2)),
+            "padding": tuple(pick((0, taps // 2, taps // 2)) for taps in kernel),
+            "channels_last": last,
+        }
+        shape = (batch, *size, channels) if last else (batch, channels, *size)
+        x = Sample(shape, pick(("float32", "float16", "float64")), pick(("ties", "plain")))
+        pooled = Sample(Case("max_pool", x, kernel, **geometry).run("reference").shape, x.dtype)
+        columns = {"layout": pick(("ncko", "nokc", "nock", "ckno")), **geometry}
+        forward = Case("im2col", x, kernel, **columns)
+        fold = Case("col2im", Sample(forward.run("reference").shape, x.dtype), size, **columns)
+        weight = Sample((*kernel, 1, channels) if last else (channels, 1, *kernel), x.dtype)
+        yield from pick(
+            (
+                [forward, fold],
+                with_gradient(x, kernel, **geometry),
+                [Case(name, x, kernel, **geometry) for name in ("min_pool", "avg_pool", "lp_pool")],
+                [
+                    Case("avg_pool_backward", pooled, size, kernel, **geometry),
+                    Case("lp_pool_backward", pooled, x, kernel, **geometry),
+                ],
+                [
+                    Case("conv", x, weight, groups=channels, **geometry),
+                    Case("conv_transpose", pooled, weight, groups=channels, **geometry),
+                ],
+            )
+        )
 
 
 def layout_cases():

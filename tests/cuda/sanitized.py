@@ -10,7 +10,7 @@ from conv_ops_cuda import runner
 
 from . import stand_in
 from .emulator import SANITIZERS, Emulator
-from .paths import rare_cases
+from .paths import rare_cases, tile_cases
 from .test_cuda_conformance import check_all
 
 
@@ -23,7 +23,9 @@ def emulator(tmp_path_factory):
 def test_cases(emulated, monkeypatch, wide):
     if wide:
         monkeypatch.setattr(geometry, "_LARGEST_INT32_EXTENT", 0)
-    check_all(testing.cases(3, 60) if wide else [*testing.cases(2, 120), *rare_cases()])
+        check_all(testing.cases(3, 60))
+    else:
+        check_all([*testing.cases(2, 100), *rare_cases(), *tile_cases(1, 20)])
 
 
 def test_planted_overrun(emulated, monkeypatch):

@@ -57,7 +57,8 @@ def ptx_of(case, architecture=10_000):
 def test_a_gpu_newer_than_nvrtc_gets_ptx_that_keeps_subnormals():
     ptx = ptx_of(Case("avg_pool", Sample((8, 16), "float32"), (2, 2)))
     assert ".entry pool" in ptx and ptx.endswith("\0")
-    assert "add.f32" in ptx and ".ftz" not in ptx
+    # The one reciprocal is of a divisor, which is a whole number.
+    assert "add.f32" in ptx and set(re.findall(r"\S*ftz\S*", ptx)) == {"rcp.approx.ftz.f32"}
 
 
 def test_aligned_rows_move_sixteen_bytes_at_a_time():

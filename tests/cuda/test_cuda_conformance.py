@@ -13,7 +13,7 @@ from conv_ops import testing
 
 from . import stand_in
 from .emulator import kernel_name
-from .paths import layout_cases, rare_cases
+from .paths import layout_cases, rare_cases, tile_cases
 
 
 def check_all(cases):
@@ -45,11 +45,15 @@ def test_rare_paths(cp):
     check_all(rare_cases())
 
 
+def test_tiles(cp):
+    check_all(tile_cases(0, 60))
+
+
 @pytest.mark.gpu
 def test_with_exact_allocations(gpu):
     """For compute-sanitizer, which cannot see an overrun within CuPy's pool."""
     with gpu.cuda.using_allocator(lambda size: gpu.cuda.MemoryPointer(gpu.cuda.Memory(size), 0)):
-        check_all([*rare_cases(), *testing.cases(4, 100)])
+        check_all([*rare_cases(), *tile_cases(4, 20), *testing.cases(4, 60)])
 
 
 def test_every_layout(cp):

@@ -10,12 +10,12 @@ KERNEL avg_backward(const In* __restrict__ grad, Out* __restrict__ image, Geomet
     if (item >= g.items) return;
     const Place place = place_of(g, item);
     Total totals[TILE] = {};
+    const Entries<In> entries(grad, g, place);
     for_each_cover(g, place, [&](const Cover& cover) {
         // A cover that is not real reads zeros, which need only a divisor that is not.
-        const Total count = divisor_of<Total, DIVISOR>(g, cover.window, options);
-        const Total divisor = DIVISOR == GIVEN ? count : most<Total>(count, 1);
+        const Total divisor = divisor_of<Total, DIVISOR, 1>(g, cover.window, options);
         In grads[PACK];
-        cover.read(grads, grad, g, place);
+        entries.read(grads, cover);
         Total shares[PACK];
 #pragma unroll
         for (int lane = 0; lane < PACK; lane++)

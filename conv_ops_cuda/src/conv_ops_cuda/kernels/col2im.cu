@@ -10,18 +10,13 @@ KERNEL col2im(const In* __restrict__ columns, const Weight* __restrict__ weights
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);
-    const Index start = layout.start(place);
-    const Index step = ADJACENT_WINDOWS ? 1 : layout.window;
+    const Entries<In, ADJACENT_LANES> entries(columns, g, place, layout.start(place),
+                                              ADJACENT_WINDOWS ? 1 : layout.window, layout.lane);
     Total merged[TILE] = {}, coverage[DEPTH * RUN] = {};
     for_each_cover(g, place, [&](const Cover& cover) {
-        const In* corner = settled(columns + (start + flat_window(g, cover.corner) * step));
-        Index moved[RANK];
-#pragma unroll
-        for (int d = 0; d < RANK; d++) moved[d] = cover.window[d] - cover.corner[d];
         cover.for_each_cell(g, [&](int spot, Index tap) {
-            const Index offset = flat_window(g, moved) * step + tap * layout.tap;
             In items[PACK];
-            load_lanes<1, ADJACENT_LANES>(items, corner, offset, layout.lane, cover.real);
+            entries.read(items, cover, tap * layout.tap);
             const Total weight = !cover.real ? 0 : WEIGHTED ? Total(weights[tap]) : 1;
 #pragma unroll
             for (int lane = 0; lane < PACK; lane++) {

@@ -7,8 +7,6 @@ struct Cover {
     // Along an axis where the tile has one cell, `tap` falls on it. Along the others it is the
     // distance from the window's start to the tile's.
     Index window[RANK], tap[RANK];
-    // A window that is the same for all the tile's covers, and a constant distance from each.
-    Index corner[RANK];
 
     // Calls visit(spot, tap) for each of the tile's positions that the window reads.
     template <class Visit>
@@ -31,17 +29,45 @@ struct Cover {
             if (is_read) visit(spot, flat);
         }
     }
+};
 
-    // Reads the window's lanes from an array shaped as the pool's result, or zeros.
-    template <class T>
-    DEVICE void read(T (&values)[PACK], const T* pooled, const Geometry& g,
-                     const Place& place) const {
+// Reads the covers' entries from an array in which neighbouring windows lie `step` apart. Reads
+// start from one window, which is a constant distance from each cover if windows are FIXED.
+template <class T, bool ADJACENT = CHANNELS_LAST>
+struct Entries {
+    const Geometry& g;
+    const Place corner;
+    const Index step;
+    const Origin<T, ADJACENT> origin;
+
+    static DEVICE Place corner_of(const Geometry& g, Place place) {
+#pragma unroll
+        for (int d = 0; d < RANK; d++) {
+            const Axis axis = g.axis(d);
+            place.at[d] = FIXED ? axis.stride.divide(most<Index>(place.at[d] + axis.before, 0)) : 0;
+        }
+        return place;
+    }
+
+    // The first window's lanes start at `array + start`, and lie `apart`.
+    DEVICE Entries(const T* array, const Geometry& geometry, const Place& place, Index start,
+                   Index step, Index apart)
+        : g(geometry),
+          corner(corner_of(g, place)),
+          step(step),
+          origin(array + (start + flat_window(g, corner.at) * step), apart) {}
+
+    // For an array shaped as a pool's result.
+    DEVICE Entries(const T* pooled, const Geometry& g, const Place& place)
+        : Entries(pooled, g, place, pooled_offset(g, place, 0), g.step(), g.windows) {}
+
+    // Gives zeros for a cover that is not real.
+    DEVICE void read(T (&values)[PACK], const Cover& cover, Index further = 0) const {
         Index row[RANK];
 #pragma unroll
-        for (int d = 0; d < RANK; d++) row[d] = d == LAST ? 0 : window[d] - corner[d];
-        const T* start = settled(pooled + pooled_offset(g, place, flat_window(g, corner)));
-        load_lanes(values, start + flat_window(g, row) * g.step(),
-                   (window[LAST] - corner[LAST]) * g.step(), g.windows, real);
+        for (int d = 0; d < RANK; d++) row[d] = d == LAST ? 0 : cover.window[d] - corner.at[d];
+        const Index along = (cover.window[LAST] - corner.at[LAST]) * step;
+        origin.read(values, flat_window(g, row) * step, along + further, cover.real);
     }
 };
 
@@ -137,7 +163,6 @@ DEVICE void for_each_cover(const Geometry& g, const Place& place, Visit visit,
         Cover cover = outer;
         cover.real &= real;
         cover.window[D] = window;
-        cover.corner[D] = FIXED ? axis.stride.divide(most<Index>(place.at[D] + axis.before, 0)) : 0;
         cover.tap[D] = run_along(D) > 1 ? tap : least(tap, axis.kernel - 1);
         if (!FIXED && !cover.real) return;
         if constexpr (D == LAST) visit(cover);

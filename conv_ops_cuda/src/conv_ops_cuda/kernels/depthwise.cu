@@ -10,10 +10,11 @@ KERNEL depthwise(const In* __restrict__ image, const In* __restrict__ weights,
     if (item >= g.items) return;
     const Place place = place_of(g, item);
     const Filters filters(weights, g, place, channels);
+    const Strips strips(image, g, place);
     Total totals[TILE] = {};
 #pragma unroll(UNROLLED ? ROWS : 1)
     for (int row = 0; row < ROWS; row++) {
-        const Strip strip(image, g, place, row, In());
+        const Strip strip = strips.read(row, In());
 #pragma unroll
         for (int line = 0; line < DEPTH; line++) {
             const int first = first_tap(row, line);

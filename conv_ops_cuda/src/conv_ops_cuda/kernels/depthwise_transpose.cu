@@ -11,9 +11,10 @@ KERNEL depthwise_transpose(const In* __restrict__ convolved, const In* __restric
     const Place place = place_of(g, item);
     const Filters filters(weights, g, place, channels);
     Total totals[TILE] = {};
+    const Entries<In> entries(convolved, g, place);
     for_each_cover(g, place, [&](const Cover& cover) {
         In values[PACK];
-        cover.read(values, convolved, g, place);
+        entries.read(values, cover);
         cover.for_each_cell(g, [&](int spot, Index tap) {
             In factors[PACK];
             filters.read(factors, tap);

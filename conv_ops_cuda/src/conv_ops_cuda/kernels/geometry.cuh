@@ -135,8 +135,9 @@ DEVICE Taps data_taps(const Axis& axis, Index window) {
     return taps_between(axis, window, axis.low, axis.high);
 }
 
-// Counts a window's taps on data, and if PADDED those on declared padding too.
-template <class Count, bool PADDED = false>
+// Counts a window's taps on data, and if PADDED those on declared padding too. Each axis counts
+// at least FEWEST.
+template <class Count, bool PADDED = false, int FEWEST = 0>
 DEVICE Count count_taps(const Geometry& g, const Index (&window)[RANK]) {
     Count count = 1;
 #pragma unroll
@@ -144,7 +145,14 @@ DEVICE Count count_taps(const Geometry& g, const Index (&window)[RANK]) {
         const Axis axis = g.axis(d);
         const Index low = PADDED ? -axis.before : axis.low;
         const Index high = PADDED ? axis.size.value + axis.after : axis.high;
-        count *= Count(taps_between(axis, window[d], low, high).count);
+        Index taps;
+        if (FIXED && DILATIONS::at(d) == 1) {
+            const Index start = axis.start(window[d]);
+            taps = least(start + axis.kernel, high) - most(start, low);
+        } else {
+            taps = taps_between(axis, window[d], low, high).count;
+        }
+        count *= Count(most<Index>(taps, FEWEST));
     }
     return count;
 }

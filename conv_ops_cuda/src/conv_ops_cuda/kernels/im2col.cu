@@ -9,6 +9,7 @@ KERNEL im2col(const In* __restrict__ image, In* __restrict__ columns, Geometry g
     const Index item = Index(blockIdx.x / (SPREAD ? ROWS : 1)) * BLOCK + Index(threadIdx.x);
     if (item >= g.items) return;
     const Place place = place_of(g, item);
+    const Strips strips(image, g, place);
     Frame frame = windows_at(g, place);
     frame.offset = layout.start(place) + flat_window(g, place.at) * layout.window;
     frame.step = ADJACENT_WINDOWS ? 1 : layout.window;
@@ -17,7 +18,7 @@ KERNEL im2col(const In* __restrict__ image, In* __restrict__ columns, Geometry g
 #pragma unroll
     for (int turn = 0; turn < (SPREAD ? 1 : ROWS); turn++) {
         const int row = SPREAD ? blockIdx.x % ROWS : turn;
-        const Strip strip(image, g, place, row, fill);
+        const Strip strip = strips.read(row, fill);
 #pragma unroll
         for (int line = 0; line < DEPTH; line++) {
             const int first = first_tap(row, line);

@@ -12,14 +12,17 @@ KERNEL lp_backward(const In* __restrict__ grad, const In* __restrict__ x,
     In cells[TILE] = {};
     load_tile(cells, x, cells_at(g, place));
     double totals[TILE] = {};
+    const Entries<In> all_grads(grad, g, place);
+    const Entries<double> all_norms(norms, g, place);
+    const Entries<i64> choices(indices, g, place);
     for_each_cover(g, place, [&](const Cover& cover) {
         constexpr bool NEEDS_NORM = !INFINITE && POWER != 1;
         In grads[PACK];
         double sizes[PACK];
         i64 largest[PACK];
-        cover.read(grads, grad, g, place);
-        if constexpr (NEEDS_NORM) cover.read(sizes, norms, g, place);
-        if constexpr (INFINITE) cover.read(largest, indices, g, place);
+        all_grads.read(grads, cover);
+        if constexpr (NEEDS_NORM) all_norms.read(sizes, cover);
+        if constexpr (INFINITE) choices.read(largest, cover);
         cover.for_each_cell(g, [&](int spot, Index) {
 #pragma unroll
             for (int lane = 0; lane < PACK; lane++) {

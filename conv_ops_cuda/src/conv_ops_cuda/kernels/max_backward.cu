@@ -8,11 +8,13 @@ KERNEL max_backward(const In* __restrict__ grad, const i64* __restrict__ indices
     if (item >= g.items) return;
     const Place place = place_of(g, item);
     Total totals[TILE] = {};
+    const Entries<In> grads(grad, g, place);
+    const Entries<i64> choices(indices, g, place);
     for_each_cover(g, place, [&](const Cover& cover) {
         In shares[PACK];
         i64 chosen[PACK];
-        cover.read(shares, grad, g, place);
-        cover.read(chosen, indices, g, place);
+        grads.read(shares, cover);
+        choices.read(chosen, cover);
         cover.for_each_cell(g, [&](int spot, Index) {
 #pragma unroll
             for (int lane = 0; lane < PACK; lane++) {

@@ -7,8 +7,8 @@ struct Options {
 
 enum Rule { GIVEN, VALID, PADDED };
 
-template <class Number, int RULE>
+template <class Number, int RULE, int FEWEST = 0>
 DEVICE Number divisor_of(const Geometry& g, const Index (&window)[RANK], const Options& options) {
-    if constexpr (RULE != GIVEN) return count_taps<Number, RULE == PADDED>(g, window);
+    if constexpr (RULE != GIVEN) return count_taps<Number, RULE == PADDED, FEWEST>(g, window);
     else return is_float<Number> ? Number(options.divisor) : Number(options.exact_divisor);
 }

@@ -29,10 +29,11 @@ KERNEL pool(const In* __restrict__ image, Out* __restrict__ pooled, i64* __restr
     const Index item = thread_number();
     if (item >= g.items) return;
     const Place place = place_of(g, item);
+    const Strips strips(image, g, place);
     Reducer tile[TILE];
 #pragma unroll(UNROLLED ? ROWS : 1)
     for (int row = 0; row < ROWS; row++) {
-        const Strip strip(image, g, place, row, Reducer::neutral());
+        const Strip strip = strips.read(row, Reducer::neutral());
         Reducer parts[LINE];
 #pragma unroll
         for (int i = 0; i < LINE; i++) parts[i] = reduce_row(strip, i, options);

@@ -26,6 +26,7 @@ DEVICE void reduce_share(Reducer (&tile)[PACK], const In* image, const Geometry&
         if (taps[d].count == 0) return;
         if (d < LAST) rows *= taps[d].count;
     }
+    const Origin<In> origin(image + image_offset(g, place, 0), g.cells);
     const Index first_tap = sharing.across.peel(member) * LOAD_WIDTH;
     for (Index row = member; row < rows; row += sharing.down) {
         Index at[RANK], rest = row;
@@ -41,7 +42,7 @@ DEVICE void reduce_share(Reducer (&tile)[PACK], const In* image, const Geometry&
              tap += sharing.across.value * LOAD_WIDTH) {
             const Index cell = first_cell + tap * g.axes[LAST].dilation.value;
             In items[LOAD_WIDTH * PACK];
-            load_lanes<LOAD_WIDTH>(items, image, image_offset(g, place, cell), g.cells);
+            origin.read<LOAD_WIDTH>(items, 0, cell * g.step());
 #pragma unroll
             for (int i = 0; i < LOAD_WIDTH * PACK; i++) {
                 const auto one = Reducer::of(convert<Value>(items[i]), cell + i / PACK, options);

@@ -45,43 +45,55 @@ struct Strip {
     In values[SPOTS * PACK];
     bool on_data[SPOTS];
     Index first_cell;
+};
 
-    DEVICE Strip(const In* image, const Geometry& g, const Place& place, int row, In fill) {
-        int rows[RANK];
+// Reads start from the tile's corner, even if that is in the padding, so that they lie at the same
+// distances in every tile. A pad mode reads any cell of the plane.
+struct Strips {
+    static constexpr bool PLAIN = PAD_MODE == CONSTANT;
+    const Geometry& g;
+    const Place corner;
+    const Index start;
+    const Origin<In> origin;
+
+    static DEVICE Place corner_of(const Geometry& g, Place place) {
 #pragma unroll
-        for (int d = LAST - 1; d >= 0; d--) {
-            rows[d] = d ? row % rows_along(d) : row;
-            row /= rows_along(d);
-        }
-        // Reads start from the tile's corner, even if that is in the padding, so that they lie
-        // at like distances from it in every tile. A pad mode reads any cell of the plane.
-        constexpr bool PLAIN = PAD_MODE == CONSTANT;
-        Index corner[RANK], at[RANK] = {};
+        for (int d = 0; d < RANK; d++) place.at[d] = g.axis(d).start(place.at[d]);
+        place.at[LAST] -= SKEW;
+        return place;
+    }
+
+    DEVICE Strips(const In* image, const Geometry& geometry, const Place& place)
+        : g(geometry),
+          corner(corner_of(g, place)),
+          start(PLAIN ? flat_cell(g, corner.at) : 0),
+          origin(image + image_offset(g, place, start), g.cells) {}
+
+    DEVICE Strip read(int row, In fill) const {
+        Index at[RANK] = {};
         bool row_on_data = true;
 #pragma unroll
-        for (int d = 0; d < RANK; d++) corner[d] = g.axis(d).start(place.at[d]);
-        const Index first = corner[LAST] -= SKEW;
-#pragma unroll
-        for (int d = 0; d < LAST; d++) {
+        for (int d = LAST - 1; d >= 0; d--) {
             const Axis axis = g.axis(d);
-            at[d] = rows[d] * (run_along(d) == 1 ? axis.dilation.value : 1);
-            if constexpr (PLAIN) row_on_data &= axis.holds(corner[d] + at[d]);
-            else at[d] = source_of(axis, corner[d] + at[d]);
+            at[d] = (d ? row % rows_along(d) : row) * (run_along(d) == 1 ? axis.dilation.value : 1);
+            row /= rows_along(d);
+            if constexpr (PLAIN) row_on_data &= axis.holds(corner.at[d] + at[d]);
+            else at[d] = source_of(axis, corner.at[d] + at[d]);
         }
         const Axis axis = g.axis(LAST);
-        const Index origin = PLAIN ? flat_cell(g, corner) : 0;
-        const In* cells =
-            settled(image + image_offset(g, place, origin)) + flat_cell(g, at) * g.step();
-        first_cell = origin + flat_cell(g, at);
+        const Index row_cell = flat_cell(g, at);
+        Strip strip;
+        strip.first_cell = start + row_cell;
 #pragma unroll
         for (int spot = 0; spot < SPOTS; spot += LOAD_WIDTH) {
-            const Index position = first + spot * GAP;
+            const Index position = corner.at[LAST] + spot * GAP;
             const bool real = row_on_data & (!PLAIN || axis.holds(position));
 #pragma unroll
-            for (int i = 0; i < LOAD_WIDTH; i++) on_data[spot + i] = real;
-            const Index cell = PLAIN ? spot * GAP : source_of(axis, position);
-            load_lanes<LOAD_WIDTH>(values + spot * PACK, cells, cell * g.step(), g.cells, real,
-                                   fill);
+            for (int i = 0; i < LOAD_WIDTH; i++) strip.on_data[spot + i] = real;
+            const Index along = PLAIN ? spot * GAP : source_of(axis, position);
+            origin.read<LOAD_WIDTH>(strip.values + spot * PACK, row_cell * g.step(),
+                                    along * g.step(), real, fill);
         }
+        return strip;
     }
 };

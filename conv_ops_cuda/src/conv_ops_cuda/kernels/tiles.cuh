@@ -79,21 +79,32 @@ struct Lanes {
     }
 };
 
-// Gives `fill` where the neighbours are not `real`.
-template <int WIDTH = 1, bool ADJACENT = CHANNELS_LAST, class T>
-DEVICE void load_lanes(T* values, const T* row, Index offset, Index apart, bool real = true,
-                       T fill = T()) {
-    Lanes<WIDTH, T, ADJACENT> lanes;
+// The point in an array from which a tile's reads start, in each lane.
+template <class T, bool ADJACENT = CHANNELS_LAST>
+struct Origin {
+    static constexpr int GROUPS = ADJACENT ? 1 : PACK;
+    const T* groups[GROUPS];
+
+    DEVICE Origin(const T* first, Index apart) {
 #pragma unroll
-    for (int i = 0; i < WIDTH * PACK; i++) values[i] = fill;
-    lanes.pack(values);
-#pragma unroll
-    for (int group = 0; group < lanes.GROUPS; group++) {
-        const T* lane = settled(row + group * apart);
-        if (real) lanes.groups[group].template read<true>(lane + offset);
+        for (int group = 0; group < GROUPS; group++) groups[group] = settled(first + group * apart);
     }
-    lanes.unpack(values);
-}
+
+    // Reads from `along` a `row`, or gives `fill` where that is not `real`.
+    template <int WIDTH = 1>
+    DEVICE void read(T* values, Index row, Index along, bool real = true, T fill = T()) const {
+        Lanes<WIDTH, T, ADJACENT> lanes;
+#pragma unroll
+        for (int i = 0; i < WIDTH * PACK; i++) values[i] = fill;
+        lanes.pack(values);
+#pragma unroll
+        for (int group = 0; group < GROUPS; group++) {
+            const T* start = settled(groups[group] + row);
+            if (real) lanes.groups[group].template read<true>(start + along);
+        }
+        lanes.unpack(values);
+    }
+};
 
 // Where a tile lies in an array, in items. The last tile of an axis may overhang it: `room` counts
 // the positions left in a row, and `lines` the rows left.
@@ -144,10 +155,11 @@ DEVICE void store_tile(T* array, const Frame& frame, const From (&tile)[TILE]) {
 
 template <class T>
 DEVICE void load_tile(T (&tile)[TILE], const T* array, const Frame& frame) {
+    const Origin<T> origin(array, frame.apart);
 #pragma unroll
     for (int line = 0; line < DEPTH; line++)
         frame.for_each_access(line, [&](Index offset, int first) {
-            load_lanes<STORE_WIDTH>(tile + line * LINE + first, array, offset, frame.apart);
+            origin.template read<STORE_WIDTH>(tile + line * LINE + first, 0, offset);
         });
 }
 

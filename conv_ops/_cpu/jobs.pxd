@@ -188,7 +188,7 @@ cdef struct RowKernels:
     RowKernel argmax
     RowKernel slopes
     # Their jobs are in order_jobs.pxd.
-    RowKernel encode, rank, histograms
+    RowKernel encode, rank, histograms, vote
     # These take a pointer to the item size, an i64 that is 1, 2, 4 or 8.
     RowKernel copy
     RowKernel copy_listed

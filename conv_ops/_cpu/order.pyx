@@ -16,6 +16,7 @@ from .tiling cimport (
     BATCH, CHANNEL, SPATIAL, Block, Tiling, View, advance, array_view, fit_shared_tiles,
     image_order, offset_of, start_tiling, tile_at, view_at, volume, whole,
 )
+from .votes cimport mode_by_votes
 
 cdef enum:
     STAGED_TILE_BYTES = 16 * 1024
@@ -262,7 +263,13 @@ cdef Status order_pool(const Problem* original, Operands* operands) noexcept nog
         taps *= problem.axes[axis].kernel
     cdef double in_lanes = lane_cycles(&problem, taps, windows)
     cdef double cycles = min(in_lanes, histogram_cycles(&problem, taps))
-    if walking_cycles(&problem) < cycles:
+    cdef double walking = walking_cycles(&problem)
+    cdef Status status
+    if problem.reducer == REDUCE_MODE and mode_by_votes(
+        &problem, operands, min(walking, cycles), &status
+    ):
+        return status
+    if walking < cycles:
         return rank_by_walking(&problem, operands)
     plan.problem, plan.taps, plan.by_histograms = &problem, <i64>taps, cycles < in_lanes
     plan.operands, plan.cycles = operands, cycles

@@ -18,6 +18,7 @@ cdef enum:
     MOST_LANE_TAPS = 255
     LARGEST_NETWORK = 25
     BYTE_VALUES = 256
+    MOST_VOTES = 32767
 
 cdef struct Coding:
     int kind
@@ -49,6 +50,18 @@ cdef struct Histograms:
     i64 marks
     # Aligned room for BYTE_VALUES counts per column of the source, and for one column more.
     int16_t* counts
+
+# dst[i] = the commonest of `labels`, which rise, in the box of int16 items that starts at src[i].
+# The box has `taps` along each axis, `pitches` items apart. Loads and stores stray past the end.
+cdef struct Votes:
+    const uint8_t* labels
+    i64 label_count
+    int rank
+    const i64* taps
+    const i64* pitches
+    # Room for as many items as the source has.
+    int16_t* counts
+    int16_t* most
 
 
 cdef inline i64 rank_room(i64 taps) noexcept nogil:

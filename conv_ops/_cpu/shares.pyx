@@ -171,7 +171,7 @@ cdef void fit_shares(Plan* plan, double cost) noexcept nogil:
     # A long row's tiles have about three tables. This length balances listing those against the
     # cost of a tile.
     cdef double length = sqrt(8.0 * volume(cells.count, tiling.order.dims) / plan.problem.channels)
-    if not axis.adaptive and 4 * length < axis.size:
+    if not axis.adaptive and axis.windows > 1 and 4 * length < axis.size:
         tiling.most[SPATIAL + 1] = min(max(<i64>length, tiling.least[SPATIAL + 1]), axis.size)
     fit_shared_tiles(tiling, TILE_BYTES // size_of(plan.work), cost)
     tiling.tiles = tiling.parts[BATCH]

@@ -120,3 +120,30 @@ def test_tiles_that_hold_only_padding(function, width, rows, stride):
 def test_huge_values_are_not_taken_for_nan(huge, stride):
     x = np.random.default_rng(0).choice(np.array([-huge, huge, 0, 1], "f4"), (3, 2, 70, 90))
     check(co.max_pool, x, 3, stride=stride, padding=1)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "u1", "i2", "i8"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 5])
+def test_windows_that_are_runs(dtype, channels):
+    rng = np.random.default_rng([channels, *dtype.encode()])
+    for taps in (9, 16, 29, 70, 300):
+        x = small_numbers(rng, (rng.integers(1, 7), rng.integers(2000, 4000), channels), dtype)
+        options = {"stride": taps - rng.integers(3), "padding": rng.integers(taps + 9)}
+        for function in (co.min_pool, co.sum_pool):
+            check(function, x, (taps,), channels_last=True, **options)
+        for function in (co.adaptive_max_pool, co.adaptive_avg_pool):
+            check(function, x, (x.shape[1] // taps,), channels_last=True)
+            check(function, np.resize(x, (23, taps, channels)), (1,), channels_last=True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+@pytest.mark.parametrize(("layout", "last"), [("nokc", False), ("ncko", True)])
+def test_col2im_that_transposes(layout, last, reduce, dtype):
+    rng = np.random.default_rng([last, *reduce.encode(), *dtype.encode()])
+    for channels, size in ((3, (40, 150)), (70, (9, 67)), (20, (900,))):
+        options = {"layout": layout, "channels_last": last, "padding": 1}
+        options |= {"stride": rng.choice([1, 1, 3, 4]), "pad_mode": str(rng.choice(PAD_MODES))}
+        x = np.zeros((2, *size, channels) if last else (2, channels, *size), "u1")
+        columns = small_numbers(rng, co.im2col(x, (3,) * len(size), **options).shape, dtype)
+        check(co.col2im, columns, size, reduce=reduce, **options)

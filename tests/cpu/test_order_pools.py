@@ -97,6 +97,26 @@ def test_networks_order_every_pattern_of_row_counts(kernel):
     np.testing.assert_array_equal(medians[0, 0], np.median(x, axis=(0, 1)))
 
 
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_modes_of_labels(geometry):
+    shape, kernel, options = GEOMETRIES[geometry]
+    number = list(GEOMETRIES).index(geometry)
+    rng = np.random.default_rng(number)
+    for dtype in [np.uint8, *DTYPES[number % 4 :: 4]]:
+        labels = np.array([0, 3, 127, 255][: 3 if dtype is np.int8 else 4]).astype(dtype)
+        x = np.sort(rng.choice(labels, shape), axis=-1) if number % 2 else rng.choice(labels, shape)
+        check(co.mode_pool, x, kernel, **options)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stray"), [("i1", -1), ("i8", 256), ("u8", 2**64 - 1), ("f4", 0.5), ("f8", np.nan)]
+)
+def test_a_late_value_that_is_no_label(dtype, stray):
+    x = np.random.default_rng(0).integers(0, 3, (200, 200)).astype(dtype)
+    x[-8:, -8:] = stray
+    check(co.mode_pool, x, 9, stride=1, padding=4)
+
+
 def test_a_mode_counts_both_zeros_as_one_value():
     x = np.tile(np.array([0.0, -0.0, -1, -1, 0.0], np.float32), 400)
     for kernel in (5, 2000):

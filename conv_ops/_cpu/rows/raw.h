@@ -70,15 +70,31 @@ template <class To, class From, int N> static CONV_INLINE Raw<To, N> convert(Raw
     } else if constexpr (to_small && !from_small && !std::is_same_v<From, int32_t>) {
         return convert<To, int32_t, N>(convert<int32_t, From, N>(value));
 #if defined(__AVX2__)
-    } else if constexpr (from_small && !to_small && sizeof(Ints) == VECTOR_BYTES) {
+    } else if constexpr (from_small && !to_small && N >= 4) {
         auto narrow = [&] {
-            if constexpr (sizeof value == 8) return _mm_cvtsi64_si128(bit_cast<int64_t>(value));
+            if constexpr (sizeof value == 4) return _mm_cvtsi32_si128(bit_cast<int32_t>(value));
+            else if constexpr (sizeof value == 8) return _mm_cvtsi64_si128(bit_cast<int64_t>(value));
             else return (Raw<long long, sizeof value / 8>)value;
         }();
-        if constexpr (std::is_same_v<From, uint8_t>) return (Ints)X86(cvtepu8_epi32)(narrow);
-        else if constexpr (std::is_same_v<From, int8_t>) return (Ints)X86(cvtepi8_epi32)(narrow);
-        else if constexpr (std::is_same_v<From, uint16_t>) return (Ints)X86(cvtepu16_epi32)(narrow);
-        else return (Ints)X86(cvtepi16_epi32)(narrow);
+#define CONV_WIDEN(PREFIX) \
+        if constexpr (std::is_same_v<From, uint8_t>) return (Ints)PREFIX##_cvtepu8_epi32(narrow); \
+        else if constexpr (std::is_same_v<From, int8_t>) return (Ints)PREFIX##_cvtepi8_epi32(narrow); \
+        else if constexpr (std::is_same_v<From, uint16_t>) return (Ints)PREFIX##_cvtepu16_epi32(narrow); \
+        else return (Ints)PREFIX##_cvtepi16_epi32(narrow);
+        if constexpr (N == 4) { CONV_WIDEN(_mm) }
+        else if constexpr (N == 8) { CONV_WIDEN(_mm256) }
+        else { CONV_WIDEN(_mm512) }
+#undef CONV_WIDEN
+    } else if constexpr (std::is_same_v<From, int32_t> && N * sizeof(To) == VECTOR_BYTES && sizeof(To) == 8) {
+        auto half = (Raw<long long, N / 2>)value;
+        if constexpr (std::is_same_v<To, double>) return X86(cvtepi32_pd)(half);
+        else return (Raw<To, N>)X86(cvtepi32_epi64)(half);
+    } else if constexpr (std::is_same_v<From, int32_t> && sizeof(To) == 1 && N * 8 == VECTOR_BYTES) {
+#if VECTOR_BYTES == 64
+        return bit_cast<Raw<To, N>>(_mm_cvtsi128_si64(_mm256_cvtepi32_epi8((__m256i)value)));
+#else
+        return bit_cast<Raw<To, N>>(_mm_cvtsi128_si32(_mm_shuffle_epi8((__m128i)value, _mm_set1_epi32(0x0c080400))));
+#endif
 #endif
 #if VECTOR_BYTES == 64
     } else if constexpr (sizeof value == 64 && sizeof(From) == 4 && sizeof(To) == 1) {

@@ -3,7 +3,7 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
 from conv_ops._cpu.items cimport F32, F64, I16, I32, U8, i64, size_of
-from conv_ops._cpu.jobs cimport Span, Sweep
+from conv_ops._cpu.jobs cimport KEEP, Span, Sweep
 from conv_ops._cpu.rows.simd cimport MASKED_STORES, VECTOR_BYTES, Vec, Work
 
 cdef enum:
@@ -55,6 +55,16 @@ cdef void reduce_in_bounds(const Sweeping* sweeping, const Lines* lines, Work fl
         reduce_in_bounds(sweeping, &part, flip)
 
 
+cdef inline bint only_finishes(const Sweep* job, const Lines* lines, Work like) noexcept nogil:
+    """Whether the source is long lines of whole vectors that are already the sums."""
+    cdef Vec[Work] v
+    return (
+        job.taps == 1 and job.src_kind == v.kind() and job.transform == KEEP and not job.zero_nans
+        and job.weights == NULL and job.masks == NULL and not job.carry
+        and lines.count == v.lanes() and lines.inner.src == VECTOR_BYTES and lines.inner.turns >= 8
+    )
+
+
 cdef void sweep_lines(const Sweeping* sweeping, Lines* lines, Work flip) noexcept nogil:
     cdef const Sweep* job = sweeping.job
     cdef Vec[Work] v
@@ -64,9 +74,14 @@ cdef void sweep_lines(const Sweeping* sweeping, Lines* lines, Work flip) noexcep
     if direct and (job.divisors == NULL or lines.divides):
         reduce_in_bounds(sweeping, lines, flip)
         return
+    cdef Lines part, sums
+    if sweeping.span.src_step == 1 and only_finishes(job, lines, <Work>0):
+        for line in range(lines.outer.turns):
+            take_part(&part, lines, line, 1, 0, lines.inner.turns)
+            finish_lines(job, &part, part.src + job.offsets[0], step, <Work>0)
+        return
     cdef char[(WAITING_VECTORS + 1) * 64] memory
     cdef i64 width = min(lines.inner.turns, <i64>WAITING_VECTORS), height = WAITING_VECTORS // width
-    cdef Lines part, sums
     while line < lines.outer.turns:
         turn = 0
         while turn < lines.inner.turns:

@@ -27,6 +27,7 @@ include "keys.pxi"
 include "selection.pxi"
 include "ranks.pxi"
 include "histograms.pxi"
+include "votes.pxi"
 include "slopes.pxi"
 
 cdef RowKernels table
@@ -52,6 +53,7 @@ table.sum_taps = sum_taps
 table.encode = encode
 table.rank = rank
 table.histograms = histograms
+table.vote = vote
 table.slopes = slopes
 table.interleave = interleave
 

@@ -1,4 +1,4 @@
-"""Check that the contenders agree on a problem, and time them. The data never leaves the device."""
+"""Check that the contenders agree on a problem, and time them."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -41,27 +41,30 @@ class Device(NamedTuple):
 
 
 def measure(task: Problem, device: Device, with_peers: bool = True, with_cudnn: bool = True) -> Row:
-    """Return the row for `task`, or raise AssertionError if two results differ."""
+    """Return the row for `task`, or raise AssertionError if conv_ops is wrong."""
     arrays = calls.inputs(task, device.random_array)
     tensors = list(map(device.as_tensor, arrays))
     runs = [("CuPy", calls.bound(task, arrays)), ("tensor", _on_tensors(task, tensors))]
     results = [device.as_tensor(array) for array in _as_list(runs[0][1]())]
-    others = [runs[1][1]()]
+    if not _agree(results, runs[1][1]()):
+        raise AssertionError(f"conv_ops disagrees with itself on {task.label}")
+    wrong = set()
     for peer in torch_peer.offers(task, tensors) if with_peers else ():
         runs.append(("torch", peer.run))
-        others.append(peer.to_numpy(peer.run()))
+        wrong |= set() if _agree(results, peer.to_numpy(peer.run())) else {"torch"}
     if with_peers and with_cudnn and (run := cudnn.pooling(task, arrays[0], device.cupy)):
         runs.append(("cuDNN", run))
-        others.append(device.as_tensor(run()))
-    if not all(all(map(_agree, results, _as_list(other))) for other in others):
-        raise AssertionError(f"conv_ops and a peer disagree on {task.label}")
+        wrong |= set() if _agree(results, device.as_tensor(run())) else {"cuDNN"}
+    # Peers have faults too, as torch 2.11 does in a padded channels-last average's gradient.
+    if wrong and not _agree(results, _by_torch_on_the_cpu(task, tensors)):
+        raise AssertionError(f"conv_ops and {' and '.join(wrong)} disagree on {task.label}")
     traffic = sum(tensor.nbytes for tensor in (*tensors, *results))
     if task.operation == "max_pool_and_backward":
         traffic += 2 * results[0].numel() * torch.int64.itemsize
-    del results, others
+    del results
     source = torch.ones(traffic // 2, dtype=torch.uint8, device=device.name)
     runs.append(("copy", source.clone))
-    return Row(task, traffic, _timed(runs, device.cupy.cuda.runtime.deviceSynchronize))
+    return Row(task, traffic, _timed(runs, device.cupy.cuda.runtime.deviceSynchronize), wrong)
 
 
 def _on_tensors(task: Problem, tensors: Sequence[Tensor]) -> Run:
@@ -76,8 +79,17 @@ def _as_list(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
-def _agree(ours: Tensor, theirs: Tensor) -> bool:
-    theirs = theirs.detach().reshape(ours.shape).to(ours.dtype)
+def _by_torch_on_the_cpu(task: Problem, tensors: Sequence[Tensor]) -> Any:
+    peer = next(torch_peer.offers(task, [tensor.cpu() for tensor in tensors]))
+    return peer.to_numpy(peer.run())
+
+
+def _agree(ours: Sequence[Tensor], theirs: Any) -> bool:
+    return all(map(_is_close, ours, _as_list(theirs)))
+
+
+def _is_close(ours: Tensor, theirs: Tensor) -> bool:
+    theirs = theirs.detach().reshape(ours.shape).to(ours)
     if torch.equal(ours, theirs) or not ours.is_floating_point():
         return torch.equal(ours, theirs)
     allowed = _TOLERANCE_BY_ITEMSIZE[ours.itemsize] * theirs.abs().max().item()

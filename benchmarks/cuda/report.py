@@ -1,6 +1,6 @@
 """The tables of a run, as Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class Row(NamedTuple):
     task: Problem
     traffic: int
     seconds: dict[str, float]
+    #: The peers whose values differ from both conv_ops's and those of torch on the CPU.
+    wrong: Collection[str] = ()
 
     def over(self, name: str) -> float:
         """How many times as fast as `name` conv_ops is, on tensors."""
@@ -34,7 +36,8 @@ def table_line(row: Row) -> str:
     times = [f"{row.seconds[name] * 1e6:.1f}" if name in row.seconds else "" for name in _NAMES]
     over_torch = f"{row.over('torch'):.2f}x" if "torch" in row.seconds else ""
     ratios = over_torch, f"{row.over('copy'):.0%}"
-    return _line(row.task.label, f"{row.traffic / 2**20:.0f}", *times, *ratios)
+    label = row.task.label + "".join(f" ({name} is wrong)" for name in row.wrong)
+    return _line(label, f"{row.traffic / 2**20:.0f}", *times, *ratios)
 
 
 def summary(rows: Sequence[Row]) -> str:

@@ -46,13 +46,16 @@ step() {
 }
 
 # Most of the time goes in compiling kernels, which every core can share.
-OMP_NUM_THREADS=1 step tests.log "$python" -m pytest -m gpu --numprocesses=auto --maxprocesses=16 \
-    --dist=worksteal $(grep -rl --include='test_*.py' 'mark\.gpu' tests) tests/cuda
+gpu_tests=(env OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 "$python" -m pytest -m gpu)
+gpu_tests+=(--numprocesses=logical --dist=worksteal)
+mapfile -t others < <(grep -rl --include='test_*.py' --exclude-dir=cuda 'mark\.gpu' tests)
+step tests.log "${gpu_tests[@]}" --maxprocesses=16 tests/cuda "${others[@]}"
 step benchmarks.md "$python" -m benchmarks.cuda "$@"
 if command -v compute-sanitizer >/dev/null; then
     for tool in memcheck racecheck; do
         step "$tool.log" compute-sanitizer --tool "$tool" --error-exitcode 1 \
-            "$python" -m pytest -m gpu tests/cuda/test_cuda_conformance.py -k exact_allocations
+            --target-processes all "${gpu_tests[@]}" --maxprocesses=8 \
+            tests/cuda/test_cuda_conformance.py -k exact_allocations
     done
 else
     echo "compute-sanitizer is not installed, so its checks did not run."

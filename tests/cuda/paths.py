@@ -97,11 +97,22 @@ def tile_cases(seed, count):
         columns = {"layout": pick(("ncko", "nokc", "nock", "ckno")), **geometry}
         forward = Case("im2col", x, kernel, **columns)
         fold = Case("col2im", Sample(forward.run("reference").shape, x.dtype), size, **columns)
+        counts = tuple(pick((1, 2, 5, 11, 30)) for _ in size)
+        adapted = Case("adaptive_max_pool", x, counts, return_indices=True, channels_last=last)
+        shares = Sample((batch, *counts, channels) if last else (batch, channels, *counts), x.dtype)
         weight = Sample((*kernel, 1, channels) if last else (channels, 1, *kernel), x.dtype)
         yield from pick(
             (
                 [forward, fold],
                 with_gradient(x, kernel, **geometry),
+                [
+                    adapted,
+                    Case("adaptive_avg_pool_backward", shares, size, channels_last=last),
+                    *(
+                        Case(name, shares, Indices(adapted), size, channels_last=last)
+                        for name in ("adaptive_max_pool_backward", "max_unpool")
+                    ),
+                ],
                 [Case(name, x, kernel, **geometry) for name in ("min_pool", "avg_pool", "lp_pool")],
                 [
                     Case("avg_pool_backward", pooled, size, kernel, **geometry),

@@ -206,10 +206,8 @@ class Module:
 
 
 def _parameter(argument):
-    if isinstance(argument, np.ndarray):
-        assert argument.size == 1
-        return argument.tobytes()
-    return np.int64(argument).tobytes()
+    assert type(argument) is np.ndarray and argument.size == 1
+    return argument.tobytes()
 
 
 cupy = ModuleType("cupy")

@@ -52,6 +52,13 @@ def test_a_disagreement_stops_the_run(device, monkeypatch):
         measure.measure(task, device, with_cudnn=False)
 
 
+def test_a_peer_that_is_wrong_is_named(device, monkeypatch):
+    task = next(task for task in small_problems() if task.operation == "max_pool")
+    monkeypatch.setattr(measure.cudnn, "pooling", lambda _, x, __: lambda: co.min_pool(x, 2))
+    task = replace(task, kernel=(2, 2), padding=(0, 0))
+    assert "(cuDNN is wrong)" in report.table_line(measure.measure(task, device))
+
+
 def test_the_summary_takes_geometric_means_and_only_large_copies():
     task = small_problems()[0]
     rows = [

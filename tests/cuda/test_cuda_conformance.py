@@ -36,24 +36,28 @@ def test_random_cases(gpu, seed):
     check_all(testing.cases(seed, 100))
 
 
-def test_with_64_bit_indices(cp, monkeypatch):
+@pytest.mark.parametrize("seed", [1, 2])
+def test_with_64_bit_indices(cp, monkeypatch, seed):
     monkeypatch.setattr(geometry, "_LARGEST_INT32_EXTENT", 0)
-    check_all(testing.cases(1, 150))
+    check_all(testing.cases(seed, 75))
 
 
-def test_rare_paths(cp):
-    check_all(rare_cases())
+@pytest.mark.parametrize("part", range(2))
+def test_rare_paths(cp, part):
+    check_all(rare_cases()[part::2])
 
 
-def test_tiles(cp):
-    check_all(tile_cases(0, 60))
+@pytest.mark.parametrize("seed", range(4))
+def test_tiles(cp, seed):
+    check_all(tile_cases(seed, 12))
 
 
 @pytest.mark.gpu
-def test_with_exact_allocations(gpu):
+@pytest.mark.parametrize("part", range(8))
+def test_with_exact_allocations(gpu, part):
     """For compute-sanitizer, which cannot see an overrun within CuPy's pool."""
     with gpu.cuda.using_allocator(lambda size: gpu.cuda.MemoryPointer(gpu.cuda.Memory(size), 0)):
-        check_all([*rare_cases(), *tile_cases(4, 20), *testing.cases(4, 60)])
+        check_all([*rare_cases(), *tile_cases(4, 20), *testing.cases(4, 60)][part::8])
 
 
 def test_every_layout(cp):

@@ -48,9 +48,9 @@ class CudaBackend(Backend):
 
     def prepare(self, request: Request) -> Callable[..., None]:
         from .plans import plan
-        from .runner import runner_for
+        from .runner import Runner
 
-        return runner_for(request, plan(request), self.memory)
+        return Runner(request, plan(request), self.memory)
 
     def describe(self) -> str:
         runtime = cupy().cuda.runtime

@@ -1,5 +1,7 @@
 """Carry out a plan through CuPy."""
 
+import struct
+import threading
 from collections.abc import Sequence
 from functools import lru_cache, reduce
 from operator import itemgetter, or_
@@ -18,13 +20,38 @@ from .plans.steps import ALIGNMENT, BLOCK, Allocate, Launch, Program, RaiseFault
 _loaded: dict[tuple[Program, bool, int], Any] = {}
 
 
+class _Launcher:
+    """One launch, which takes its pointers from a list of the arrays `named`, and then a null."""
+
+    def __init__(self, launch: Launch, named: Sequence[str]) -> None:
+        self._program, self._grid, names, values = launch
+        self._pick = itemgetter(*(named.index(name) if name in named else -1 for name in names))
+        # CuPy takes over a microsecond to convert each Python int, so they go as bytes.
+        self._pointers, self._lock = bytearray(8 * len(names)), threading.Lock()
+        self._pack = struct.Struct(f"{len(names)}Q").pack_into
+        self._arguments = (*np.frombuffer(self._pointers, "V8").reshape(-1, 1), *values)
+        self._functions: dict[tuple[bool, int], Any] = {}
+
+    def __call__(self, addresses: Sequence[int], device: int, stream: Any) -> None:
+        key = (not reduce(or_, addresses) % ALIGNMENT, device)
+        if (function := self._functions.get(key)) is None:
+            function = self._functions[key] = _function(self._program, *key)
+        with self._lock:
+            self._pack(self._pointers, 0, *self._pick(addresses))
+            function(self._grid, (BLOCK,), self._arguments, 0, stream)
+
+
 class Runner:
     """The kernel that the core calls for one request."""
 
     def __init__(self, request: Request, steps: Sequence[Step], memory: Memory) -> None:
-        self._request, self._steps, self._memory = request, steps, memory
-        self._roles = [operand.role for operand in request.inputs]
-        self._roles += ["out", "out_indices"][: len(request.outputs)]
+        self._request, self._memory = request, memory
+        self._named = [operand.role for operand in request.inputs]
+        self._named += ["out", "out_indices"][: len(request.outputs)]
+        self._named += dict.fromkeys(step.name for step in steps if isinstance(step, Allocate))
+        self._steps = [_Launcher(s, self._named) if isinstance(s, Launch) else s for s in steps]
+        # For a small input, the time to issue a lone launch is all the time there is.
+        self._only = self._steps[0] if len(steps) == 1 else None
         self._get_device = cupy().cuda.runtime.getDevice
 
     def __call__(self, *operands: Any) -> None:
@@ -34,29 +61,33 @@ class Runner:
             if (data := array.data).device_id != device:
                 check_device(array, device)
             addresses.append(data.ptr)
-        self._run(addresses, device)
+        if isinstance(self._only, _Launcher):
+            self._only((*addresses, 0), device, None)
+        else:
+            self._run(addresses, device)
 
     def queue(self, addresses: Sequence[int], device: int, stream: int) -> None:
         """Run on another library's memory and stream."""
+        if isinstance(self._only, _Launcher) and self._get_device() == device:
+            self._only((*addresses, 0), device, _external(stream))
+            return
         with cupy().cuda.Device(device), _external(stream):
             self._run(addresses, device)
 
-    def _run(self, addresses: Sequence[int], device: int) -> None:
-        aligned = not reduce(or_, addresses) % ALIGNMENT
-        places, scratch = dict(zip(self._roles, addresses, strict=True)), {}
+    def _run(self, given: Sequence[int], device: int) -> None:
+        addresses, scratch = [*given, *[0] * (len(self._named) + 1 - len(given))], {}
         for step in self._steps:
             match step:
-                case Launch(program, grid, names, values):
-                    pointers = [places.get(name, 0) for name in names]
-                    _function(program, aligned, device)(grid, (BLOCK,), (*pointers, *values))
+                case _Launcher():
+                    step(addresses, device, None)
                 case Allocate(name, shape, dtype, zeroed):
                     scratch[name] = (cupy().zeros if zeroed else self._memory.empty)(shape, dtype)
-                    places[name] = scratch[name].data.ptr
+                    addresses[self._named.index(name)] = scratch[name].data.ptr
                 case Sort(name):
                     scratch[name].sort(axis=-1)
                 case RaiseFault():
                     if from_end := scratch["fault"].item():
-                        raise self._index_error(places["indices"], from_end)
+                        raise self._index_error(addresses[self._named.index("indices")], from_end)
 
     def _index_error(self, indices: int, from_end: int) -> IndexError:
         runtime, operand = cupy().cuda.runtime, self._request.inputs[-1]
@@ -64,37 +95,6 @@ class Runner:
         address = indices + operand.nbytes - from_end * index.nbytes
         runtime.memcpy(index.ctypes.data, address, index.nbytes, runtime.memcpyDeviceToHost)
         return self._request.index_error(int(index))
-
-
-class SingleLaunch(Runner):
-    """Most plans are one launch, and for a small input the time to issue it is all there is."""
-
-    def __init__(self, request: Request, launch: Launch, memory: Memory) -> None:
-        super().__init__(request, [launch], memory)
-        self._program, self._grid, names, self._values = launch
-        roles = self._roles
-        self._pick = itemgetter(*(roles.index(name) if name in roles else -1 for name in names))
-        self._functions: dict[tuple[bool, int], Any] = {}
-
-    def queue(self, addresses: Sequence[int], device: int, stream: int) -> None:
-        if self._get_device() == device:
-            self._run(addresses, device, _external(stream))
-        else:
-            super().queue(addresses, device, stream)
-
-    def _run(self, addresses: Sequence[int], device: int, stream: Any = None) -> None:
-        key = (not reduce(or_, addresses) % ALIGNMENT, device)
-        if (function := self._functions.get(key)) is None:
-            function = self._functions[key] = _function(self._program, *key)
-        function(self._grid, (BLOCK,), self._pick((*addresses, 0)) + self._values, 0, stream)
-
-
-def runner_for(request: Request, steps: Sequence[Step], memory: Memory) -> Runner:
-    """Return the kernel that carries out `steps`."""
-    match steps:
-        case [Launch() as launch]:
-            return SingleLaunch(request, launch, memory)
-    return Runner(request, steps, memory)
 
 
 @lru_cache(maxsize=256)

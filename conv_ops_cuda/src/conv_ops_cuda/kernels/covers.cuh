@@ -7,6 +7,8 @@ struct Cover {
     // Along an axis where the tile has one cell, `tap` falls on it. Along the others it is the
     // distance from the window's start to the tile's.
     Index window[RANK], tap[RANK];
+    // An ADAPTIVE window's length.
+    Index length[RANK];
 
     // Calls visit(spot, tap) for each of the tile's positions that the window reads.
     template <class Visit>
@@ -24,6 +26,7 @@ struct Cover {
                     is_read &= own >= 0 && own < axis.span() && own % axis.dilation.value == 0;
                     own /= axis.dilation.value;
                 }
+                if (run_along(d) > 1 && ADAPTIVE) is_read &= Unsigned(own) < Unsigned(length[d]);
                 flat = flat * axis.kernel + own;
             }
             if (is_read) visit(spot, flat);
@@ -75,37 +78,31 @@ struct Entries {
 template <class Visit>
 DEVICE void for_each_reader(const Axis& axis, Index position, Visit visit) {
     const Index windows = axis.windows.value;
-    if constexpr (ADAPTIVE) {
-        const Index stop = axis.size.divide((position + 1) * windows + axis.size.value - 1);
-        for (Index window = axis.size.divide(position * windows); window < stop; window++)
-            visit(true, window, Index(0));
-    } else {
-        // Only a cropped cell lies before the first window, and for_each_cover drops those.
-        const Index ahead = most<Index>(position + axis.before, 0);
-        const Index latest = axis.stride.divide(ahead);
-        const Index overlapping = axis.stride.divide_up(axis.span());
-        auto try_window = [&](Index window) {
-            const Index distance = ahead - window * axis.stride.value;
-            const Index tap = axis.dilation.divide(distance);
-            const bool on_tap = tap * axis.dilation.value == distance && tap < axis.kernel;
-            visit(on_tap & (Unsigned(window) < Unsigned(windows)), window, tap);
-        };
-        if (axis.kernel < (FIXED ? overlapping : least(overlapping, windows))) {
+    // Only a cropped cell lies before the first window, and for_each_cover drops those.
+    const Index ahead = most<Index>(position + axis.before, 0);
+    const Index latest = axis.stride.divide(ahead);
+    const Index overlapping = axis.stride.divide_up(axis.span());
+    auto try_window = [&](Index window) {
+        const Index distance = ahead - window * axis.stride.value;
+        const Index tap = axis.dilation.divide(distance);
+        const bool on_tap = tap * axis.dilation.value == distance && tap < axis.kernel;
+        visit(on_tap & (Unsigned(window) < Unsigned(windows)), window, tap);
+    };
+    if (axis.kernel < (FIXED ? overlapping : least(overlapping, windows))) {
 #pragma unroll(FIXED ? 64 : 1)
-            for (Index tap = 0; tap < axis.kernel; tap++) {
-                const Index distance = ahead - tap * axis.dilation.value;
-                const Index window = axis.stride.divide(most<Index>(distance, 0));
-                visit(window * axis.stride.value == distance && window < windows, window, tap);
-            }
-        } else if constexpr (FIXED) {
-#pragma unroll
-            for (Index back = 0; back < overlapping; back++) try_window(latest - back);
-        } else {
-            const Index earliest = axis.stride.divide_up(ahead - axis.span() + 1);
-#pragma unroll 1
-            for (Index window = least(latest, windows - 1); window >= earliest; window--)
-                try_window(window);
+        for (Index tap = 0; tap < axis.kernel; tap++) {
+            const Index distance = ahead - tap * axis.dilation.value;
+            const Index window = axis.stride.divide(most<Index>(distance, 0));
+            visit(window * axis.stride.value == distance && window < windows, window, tap);
         }
+    } else if constexpr (FIXED) {
+#pragma unroll
+        for (Index back = 0; back < overlapping; back++) try_window(latest - back);
+    } else {
+        const Index earliest = axis.stride.divide_up(ahead - axis.span() + 1);
+#pragma unroll 1
+        for (Index window = least(latest, windows - 1); window >= earliest; window--)
+            try_window(window);
     }
 }
 
@@ -164,14 +161,25 @@ DEVICE void for_each_cover(const Geometry& g, const Place& place, Visit visit,
         cover.real &= real;
         cover.window[D] = window;
         cover.tap[D] = run_along(D) > 1 ? tap : least(tap, axis.kernel - 1);
+        if constexpr (ADAPTIVE && run_along(D) > 1) {
+            const Taps taps = data_taps(axis, window);
+            cover.tap[D] = place.at[D] - taps.first;
+            cover.length[D] = taps.count;
+        }
         if (!FIXED && !cover.real) return;
         if constexpr (D == LAST) visit(cover);
         else for_each_cover<D + 1>(g, place, visit, cover);
     };
     if constexpr (run_along(D) > 1 && FIXED) {
         for_each_reader_of_run<D>(axis, place.at[D], descend);
+    } else if constexpr (ADAPTIVE) {
+        const Index windows = axis.windows.value, size = axis.size.value;
+        const Index end = least<Index>(place.at[D] + run_along(D), size);
+        const Index stop = axis.size.divide(end * windows + size - 1);
+        for (Index window = axis.size.divide(place.at[D] * windows); window < stop; window++)
+            descend(true, window, 0);
     } else if constexpr (run_along(D) > 1) {
-        // Without FIXED windows, plans choose a run only where one window holds the whole axis.
+        // Other plans choose a run only where one window holds the whole axis.
         descend(true, 0, place.at[D]);
     } else {
         const bool cropped = !axis.holds(place.at[D]);

@@ -12,7 +12,7 @@ KERNEL depthwise(const In* __restrict__ image, const In* __restrict__ weights,
     const Filters filters(weights, g, place, channels);
     const Strips strips(image, g, place);
     Total totals[TILE] = {};
-#pragma unroll(UNROLLED ? ROWS : 1)
+#pragma unroll(UNROLLED_ROWS)
     for (int row = 0; row < ROWS; row++) {
         const Strip strip = strips.read(row, In());
 #pragma unroll

@@ -2,6 +2,11 @@
 
 #include <covers.cuh>
 
+// Reading only the low words of adjacent indices would take a load for each.
+DEVICE Unsigned narrowed(i64 index) {
+    return Unsigned(CHANNELS_LAST && PACK > 1 && sizeof(Index) == 4 ? index | index >> 32 : index);
+}
+
 KERNEL max_backward(const In* __restrict__ grad, const i64* __restrict__ indices,
                     Out* __restrict__ image, Geometry g) {
     const Index item = thread_number();
@@ -19,7 +24,7 @@ KERNEL max_backward(const In* __restrict__ grad, const i64* __restrict__ indices
 #pragma unroll
             for (int lane = 0; lane < PACK; lane++) {
                 Total& total = totals[spot * PACK + lane];
-                const bool wins = Unsigned(chosen[lane]) == cell_in_tile(g, place, spot);
+                const bool wins = narrowed(chosen[lane]) == cell_in_tile(g, place, spot);
                 total = wins ? total + convert<Total>(shares[lane]) : total;
             }
         });

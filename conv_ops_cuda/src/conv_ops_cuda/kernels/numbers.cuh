@@ -2,8 +2,8 @@
 // geometry.cuh, tiles.cuh, and then the files that the plan names.
 
 #define DEVICE __device__ __forceinline__
-// Without the 1, ptxas may spill a few registers to fit one more block on a multiprocessor.
-#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK, 1)
+// Two blocks to a multiprocessor leave a thread 128 registers. With more, ptxas spills.
+#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK, 2)
 
 #include <ptx.cuh>
 

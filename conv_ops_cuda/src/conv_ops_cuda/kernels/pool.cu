@@ -31,7 +31,7 @@ KERNEL pool(const In* __restrict__ image, Out* __restrict__ pooled, i64* __restr
     const Place place = place_of(g, item);
     const Strips strips(image, g, place);
     Reducer tile[TILE];
-#pragma unroll(UNROLLED ? ROWS : 1)
+#pragma unroll(UNROLLED_ROWS)
     for (int row = 0; row < ROWS; row++) {
         const Strip strip = strips.read(row, Reducer::neutral());
         Reducer parts[LINE];
@@ -44,7 +44,8 @@ KERNEL pool(const In* __restrict__ image, Out* __restrict__ pooled, i64* __restr
 #pragma unroll
             for (int i = 0; i < LINE; i++) {
                 Reducer& window = tile[line * LINE + i];
-                window = UNROLLED && tap == 0 ? parts[i] : window.then(parts[i], options);
+                const bool starts = UNROLLED_ROWS == ROWS && tap == 0;
+                window = starts ? parts[i] : window.then(parts[i], options);
             }
         }
     }

@@ -4,6 +4,7 @@
 // the operator, and results with one divisor share its reciprocal.
 DEVICE float quotient(float total, float divisor) {
     const float inverse = rough_reciprocal(divisor), estimate = total * inverse;
+    if (sizeof(Out) < sizeof(float)) return estimate;
     const float refined = fmaf(fmaf(-estimate, divisor, total), inverse, estimate);
     return refined == refined ? refined : estimate;
 }

@@ -24,7 +24,7 @@ def depthwise(request: Request) -> list[Step]:
         tile = tiling.strip_tile(request, tiling.lanes(request.dtype.itemsize))
         name, geometry = "depthwise", Geometry(request, tile, fixed=True)
         types = {**numbers.operand_types(request), "Total": numbers.float_total(request, taps)}
-        constants["UNROLLED"] = tiling.is_unrolled(request, tile)
+        constants["UNROLLED_ROWS"] = tiling.unrolled_rows(request, tile)
     else:
         name, (geometry, types) = "depthwise_transpose", gathering(request)
     arrays = (request.inputs[0].role, "filters", "bias", "out")

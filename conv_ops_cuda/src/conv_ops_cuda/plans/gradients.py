@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from conv_ops import Request
+from conv_ops import Axis, Request, Window
 
-from . import numbers, reducers, tiling
+from . import numbers, reducers, shapes, tiling
 from .geometry import Geometry, Tile, has_channels_last
 from .pools import pool, with_whole_axes_joined
 from .steps import Allocate, Launch, RaiseFault, Step
@@ -26,7 +26,7 @@ def max_backward(request: Request) -> list[Step]:
 
 
 def _check(request: Request) -> Launch:
-    pack = tiling.pack_up_to(request, 4)
+    pack = shapes.pack_up_to(request, 4)
     depth = 4 // pack if request.window.rank > 1 else 1
     windows = Geometry(
         request, Tile(4 // pack // depth, depth, pack), fixed=tiling.can_fix(request)
@@ -66,9 +66,12 @@ def lp_backward(request: Request) -> list[Step]:
 
 def unpool(request: Request) -> list[Step]:
     """Let windows claim cells, and then fill the cells."""
-    width = tiling.lanes(request.dtype.itemsize)
-    run = 1 if has_channels_last(request) else math.gcd(request.window.size[-1], width)
-    tile = Tile(run, 1, tiling.channel_pack(request, width), store_width=run)
+    # Only flat positions matter, so one axis stands for all.
+    size, count = math.prod(request.window.size), math.prod(request.window.windows)
+    request = request.replace(window=Window((Axis(size, count, 1),)))
+    width, last = tiling.lanes(request.dtype.itemsize, 4), has_channels_last(request)
+    run, _, pack = shapes.of_search(request, width, last, one_window=True)
+    tile = Tile(run, 1, pack, store_width=1 if last else run)
     windows, cells = Geometry(request), Geometry(request, tile, writes_image=True)
     claim = windows.program("unpool_claim", {}, {})
     fill = cells.program("unpool_fill", {"In": numbers.raw_type(request.dtype)}, {})
@@ -84,7 +87,7 @@ def unpool(request: Request) -> list[Step]:
 def gathering(request: Request) -> tuple[Geometry, dict[str, str]]:
     """Return the geometry and types of a kernel that adds one term for each cover of a cell."""
     width = tiling.lanes(request.dtype.itemsize)
-    terms = math.prod(map(tiling.covers, request.window.axes))
+    terms = shapes.terms_per_cell(request)
     total = "u64" if numbers.is_integer(request.dtype) else numbers.float_total(request, terms)
     geometry = tiling.cover_geometry(request, width)
     return geometry, {**numbers.operand_types(request), "Total": total}

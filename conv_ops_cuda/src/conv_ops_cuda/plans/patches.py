@@ -6,8 +6,8 @@ import numpy as np
 
 from conv_ops import Request
 
-from . import numbers, tiling
-from .geometry import Geometry, Tile, constant_list
+from . import numbers, shapes, tiling
+from .geometry import Geometry, Tile, constant_list, has_channels_last
 from .steps import ALIGNMENT, Launch, Step, by_value
 
 _MOST_TAPS_PER_THREAD = 32
@@ -25,7 +25,7 @@ def _by_strips(request: Request, fill: np.ndarray) -> Launch:
     by_channel, kernel = _fastest_group(request) == "c", request.window.kernel
     tile = tiling.strip_tile(request, tiling.lanes(request.dtype.itemsize, ALIGNMENT), by_channel)
     geometry = Geometry(request, tile, fixed=True, channels_fastest=by_channel)
-    spread = tile.depth == 1 and math.prod(kernel) > _MOST_TAPS_PER_THREAD
+    spread = math.prod(kernel) > _MOST_TAPS_PER_THREAD
     types = {"In": numbers.raw_type(request.dtype)}
     program = geometry.program("im2col", types, {"SPREAD": spread, **_adjacency(request)})
     turns, layout = math.prod(kernel[:-1]) if spread else 1, _columns(request, geometry)
@@ -80,7 +80,7 @@ def col2im(request: Request) -> list[Step]:
         # With a double, the mean of equal values is that value, so it inverts im2col exactly.
         total = "double"
     else:
-        total = numbers.float_total(request, math.prod(map(tiling.covers, request.window.axes)))
+        total = numbers.float_total(request, shapes.terms_per_cell(request))
     weight = numbers.item_type(request.inputs[-1].dtype) if request.weights else "float"
     program = geometry.program(
         "col2im",
@@ -104,6 +104,10 @@ def _suits_strips(request: Request) -> bool:
     # A warp stores one tap at a time, which must fill the 32-byte sectors that it touches.
     fastest, size = _fastest_group(request), request.dtype.itemsize
     adjacent = math.prod(request.groups_of("columns")[fastest])
+    is_odd = fastest == "o" and not has_channels_last(request) and request.window.windows[-1] % 2
+    # Rows of odd length are stored an item at a time, but the columns as a whole need not be.
+    if is_odd and _cut(request)[1] >= 4:
+        return False
     return fastest in "co" and tiling.can_fix(request) and ALIGNMENT >= size >= 32 / adjacent
 
 

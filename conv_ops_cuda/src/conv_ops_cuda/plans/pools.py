@@ -6,16 +6,18 @@ import numpy as np
 
 from conv_ops import Axis, Request, Window
 
-from . import tiling
+from . import shapes, tiling
 from .geometry import Geometry, Tile, has_channels_last, taps_on_data
 from .reducers import is_costly, reducer
 from .steps import BLOCK, Allocate, Launch, Step
 
 #: About as many threads as a large GPU runs at once. It is a constant, so that the order of a
 #: sum, and with it every bit of a result, is the same on every GPU.
-_BUSY_THREADS = 2**17
-_LEAST_LOADS = 4
+_BUSY_THREADS = 2**18
+_GLOBAL_PLANES = 4
+_LEAST_LOADS = 3
 _LEAST_LOADS_TO_SPLIT = 32
+_LOADS_IN_FLIGHT = 16
 _MOST_PARTS = 1024
 _REDUCER_BYTES = 24
 _WARP = 32
@@ -27,14 +29,14 @@ def pool(request: Request, out: tuple[str, str] = ("out", "out_indices")) -> lis
     taps = math.prod(request.window.kernel)
     windows = math.prod(request.outputs[0].shape)
     wants_team = (taps >= 16 and tiling.is_whole(request.window.axes[-1])) or (
-        taps > tiling.UNROLLED_TAPS and windows < _BUSY_THREADS
+        taps > tiling.UNROLLED_TAPS and windows < _BUSY_THREADS // 2
     )
     if wants_team or is_costly(request) or not tiling.can_fix(request) or _is_sparse(request):
         return _by_teams(request, out)
     tile = tiling.strip_tile(request, tiling.lanes(request.dtype.itemsize))
     geometry, last = Geometry(request, tile, fixed=True), request.window.axes[-1]
     header, types, constants, options = reducer(request, max(taps // last.kernel, last.kernel))
-    constants["UNROLLED"] = tiling.is_unrolled(request, tile)
+    constants["UNROLLED_ROWS"] = tiling.unrolled_rows(request, tile)
     program = geometry.program("pool", types, constants, ("options", header))
     return [geometry.launch(program, ("image", *out), options)]
 
@@ -80,7 +82,9 @@ def _by_teams(request: Request, out: tuple[str, str]) -> list[Step]:
     terms = -(-rows // down) * -(-row_loads // across) * load_width
     header, types, constants, options = reducer(request, terms + parts // team)
     constants |= {"TEAM": team, "INTERLEAVED": interleaved, "REDUCER_BYTES": _REDUCER_BYTES}
-    constants["UNROLLED_LOADS"] = 1 if is_costly(request) else _LEAST_LOADS
+    in_flight = _LOADS_IN_FLIGHT // (1 if has_channels_last(request) else pack)
+    unrolled = max(_power_of_two(min(in_flight, row_loads // across // 2)), 4)
+    constants["UNROLLED_LOADS"] = 1 if is_costly(request) else unrolled
     sharing = geometry.pack(*geometry.divisor(across), down, parts)
 
     def launch(stage: str, parts: int = 1) -> Launch:
@@ -101,9 +105,10 @@ def _by_teams(request: Request, out: tuple[str, str]) -> list[Step]:
 
 def _team_pack(request: Request, width: int) -> int:
     if has_channels_last(request):
-        return tiling.channel_pack(request, width)
-    windows = math.prod(request.outputs[0].shape)
-    return tiling.pack_up_to(request, min(width, 4) if windows >= _BUSY_THREADS // 8 else 1)
+        return shapes.channel_pack(request, width)
+    # Planes share a thread's arithmetic, but where windows are narrow they crowd the cache.
+    is_global = request.window.windows[-1] == 1
+    return shapes.pack_up_to(request, min(width, _GLOBAL_PLANES if is_global else 2))
 
 
 def _power_of_two(limit: int) -> int:

@@ -106,7 +106,7 @@ cdef Status argmax_by_windows(const Problem* problem, Operands* operands, int wo
     plan.job.ahead = PREFETCH_BYTES
     if rows > 1:
         plan.job.ahead = plan.image.strides[SPATIAL + problem.rank - 2] * min(
-            ceil_div(PREFETCH_BYTES, taps * channels * size_of(problem.kind)),
+            ceil_div(PREFETCH_BYTES, max(taps, 1) * channels * size_of(problem.kind)),
             most_taps(columns - 1),
         )
     cdef double reads = max(rows * taps, 1) * size_of(work)

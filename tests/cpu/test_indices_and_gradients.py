@@ -121,3 +121,11 @@ def test_exactly_the_cells_of_a_window_are_accepted(size, dilation, channels):
                     co.max_pool_backward(grad, indices, size, kernel, **options, backend="cpu")
                     accepted.add(cell)
             assert accepted == {-1, *taps[window].ravel()}
+
+
+@pytest.mark.parametrize(("width", "padding"), [(0, (1, 1)), (4, (4, -4))])
+def test_indices_where_only_the_last_axis_has_no_data(width, padding):
+    x = np.ones((1, 1, 5, width), "f4")
+    options = {"padding": (0, padding), "return_indices": True, "channels_last": False}
+    values, indices = co.max_pool(x, 2, backend="cpu", **options)
+    assert indices.size and (indices == -1).all() and (values == -np.inf).all()

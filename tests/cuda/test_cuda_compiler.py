@@ -77,6 +77,15 @@ def test_a_compile_error_shows_the_log():
         compiler.build("nonsense;", 90)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_wide_dilation_gets_a_tile_of_one_position(stride):
+    """A tile of several would try every row or window in the span."""
+    x, geometry = Sample((1, 1, 8, 8), "float32"), {"padding": 3000, "dilation": 3000}
+    cases = with_gradient(x, (3, 3), stride=stride, **geometry)
+    for source in stand_in.programs_of(cases):
+        assert "RUN = 1;" in source and ("DEPTH = 1;" in source or "<check_indices" in source)
+
+
 def test_a_new_size_reuses_the_program():
     shapes = [(1, 3, 16, 32), (5, 64, 56, 56), (2, 7, 30, 224)]
     cases = [Case("max_pool", Sample(shape, "float32"), 3, stride=2, padding=1) for shape in shapes]

@@ -17,6 +17,7 @@ _SECTOR_BYTES = 32
 _STRIP_ITEMS = 80
 _MOST_RESULTS = 32
 _MOST_TERMS = 512
+_MOST_SHARED_DILATION = 2
 _SLIDING_PACK = 4
 _INDEXED_PACK = 4
 _LOOSE_RUN = 1
@@ -82,7 +83,7 @@ def of_fold(request: Request, width: int, channels_fastest: bool) -> Shape:
     terms, by_channel = terms_per_cell(request), channels_fastest or has_channels_last(request)
     pack = _fitted_pack(request, channel_pack(request, width) if by_channel else 1, terms)
     step = 2 if axis.stride == 1 and (channels_fastest or not by_channel) else axis.stride
-    run = step if _is_uncropped(axis) and _fits(step * pack, terms) else 1
+    run = step if _can_run(axis) and _fits(step * pack, terms) else 1
     depths = [n for n in _depths(outer) if n > 1 and outer[-1].stride > 1][:1]
     return _grown(request, (run, 1, pack), 1, depths, terms, request.window.size, 4 * _TILE_BYTES)
 
@@ -103,7 +104,7 @@ def of_gradient(request: Request, width: int, channels_fastest: bool) -> Shape:
         stored = math.gcd(axis.size, 4 if pack == 3 else width)
         run = math.lcm(axis.stride, stored, 2 if slides and outer else 1)
         run = run if run <= stored * (2 if slides else _LOOSE_RUN) else 1
-    run = run if _is_uncropped(axis) and _fits(run * pack, terms) else 1
+    run = run if _can_run(axis) and _fits(run * pack, terms) else 1
     depths = _depths(outer)
     if outer and _slides(outer[-1]):
         most = 8 if run == 1 else 4
@@ -181,7 +182,7 @@ def _grown(
 
 
 def _depths(outer: list[Axis]) -> list[int]:
-    if not outer or not _is_uncropped(axis := outer[-1]):
+    if not outer or not _can_run(axis := outer[-1]):
         return []
     depths = (n * axis.stride for n in (1, 2, 4, 8))
     return [n for n in depths if n <= min(axis.size + 1, max(axis.stride, 8))]
@@ -198,12 +199,13 @@ def _fits(results: int, terms: int) -> bool:
 
 
 def _slides(axis: Axis) -> bool:
-    return axis.stride == 1 and axis.kernel > 1
+    return axis.stride == 1 and axis.kernel > 1 and axis.dilation <= _MOST_SHARED_DILATION
 
 
 def _has_wide_cells(request: Request) -> bool:
     return request.channels * request.dtype.itemsize >= _SECTOR_BYTES
 
 
-def _is_uncropped(axis: Axis) -> bool:
-    return (axis.low, axis.high) == (0, axis.size)
+def _can_run(axis: Axis) -> bool:
+    """Whether a tile may have several cells along the axis. It then tries every window in span."""
+    return (axis.low, axis.high) == (0, axis.size) and axis.dilation <= _MOST_SHARED_DILATION

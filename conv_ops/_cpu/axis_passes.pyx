@@ -129,13 +129,16 @@ cdef void reduce_by_runs(const Pass* step, i64* table, bint fill_table) noexcept
         step.job, step.counts[CHANNEL], most_taps(step.axis) * step.counts[CHANNEL], table,
         table + step.count,
     )
-    cdef i64 window, start = 0, size = size_of(step.job.src_kind) * job.channels
-    cdef Taps taps
+    cdef i64 window, done = 0, start = 0, size = size_of(step.job.src_kind) * job.channels
+    cdef Segment segment
     cdef Nest nest
-    for window in range(step.count if fill_table else 0):
-        taps = data_taps(step.axis, step.start + window)
-        start = table[window] = (taps.first - step.origin) * size if taps.count else start
-        table[step.count + window] = taps.count * job.channels
+    while fill_table and done < step.count:
+        segment = segment_at(step.axis, step.start + done, step.start + step.count)
+        for window in range(done, done + segment.windows):
+            if segment.taps:
+                start = (segment.first + (window - done) * step.axis.stride - step.origin) * size
+            table[window], table[step.count + window] = start, segment.taps * job.channels
+        done += segment.windows
     memcpy(counts, step.counts, step.dims * sizeof(i64))
     counts[CHANNEL] = 1
     nest_over(&nest, &step.dst, &step.src, counts, step.dims, step.dim)

@@ -27,6 +27,8 @@ cdef struct Plan:
     View columns
     i64[MOST_AXES] tap_strides
     bint padded, stages
+    # Whether the columns are just the padded image, and so can take the staged copy themselves.
+    bint only_pads
     i64 buffer, ahead
 
 
@@ -88,7 +90,12 @@ cdef void copy_tile(const void* shared, char* scratch, i64 index) noexcept nogil
     cdef const Problem* problem = plan.staging.problem
     cdef Block tile = tile_at(&plan.tiling, index), taps = kernel_of(problem)
     cdef Stencil stencil, padding
+    cdef View columns
     cdef i64 cell = tile.count[CHANNEL] * problem.itemsize
+    if plan.only_pads:
+        columns = view_at(&plan.columns, tile.start, SPATIAL + problem.rank)
+        stage(&plan.staging, <Staged*>scratch, columns.data, &tile)
+        return
     if plan.stages:
         stencil = stage(&plan.staging, <Staged*>scratch, scratch + plan.buffer, &tile)
         copy_windows(plan, &tile, &stencil, &taps)
@@ -139,18 +146,22 @@ cdef Status im2col(const Problem* problem, Operands* operands) noexcept nogil:
     )
     if wanted != stored and stored == c"c":
         plan.tiling.least[CHANNEL] = 64 // problem.itemsize
-    plan.padded = False
+    plan.padded, plan.only_pads = False, problem.pad_mode != CONSTANT and wanted == stored
     for axis in range(problem.rank):
+        plan.only_pads &= problem.axes[axis].kernel == problem.axes[axis].stride == 1
         plan.padded |= is_padded(&problem.axes[axis])
     plan.stages |= plan.padded and not (
         wanted == stored == c"c" and problem.pad_mode == CONSTANT
         and problem.channels * problem.itemsize >= LEAST_UNSTAGED_CELL_BYTES
     )
+    plan.stages &= not plan.only_pads
     cdef const char* groups = b"ocn" if wanted == c"n" else b"noc" if wanted == c"c" else b"nco"
     plan_staging(
         &plan.staging, &plan.tiling, order_of(groups, 3, problem.rank),
         TILE_BYTES if plan.stages else 8 * TILE_BYTES, cost,
     )
+    if plan.only_pads:
+        plan.staging.stencil.windows.strides = plan.columns.strides
     plan.ahead = AHEAD_BYTES if cost > CACHED_BYTES else 0
     reserve(&scratch, sizeof(Staged))
     plan.buffer = reserve(

@@ -1,5 +1,5 @@
-// The Reducer of max and min pools. Every Reducer starts empty or is made `of` one cell. It is joined
-// by `then` to one whose cells come later, and by `with` to any other.
+// The Reducer of max and min pools. Every Reducer starts empty or is made `of` one cell. It is
+// joined by `then` to one whose cells come later, and by `with` to any other.
 
 // Whether `a` is strictly better than `b`. A NaN is better than any number.
 DEVICE bool beats(Value a, Value b) { return (b == b) & !(LARGEST ? a <= b : a >= b); }

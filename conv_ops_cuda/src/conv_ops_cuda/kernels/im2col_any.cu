@@ -52,7 +52,8 @@ KERNEL im2col_any(const In* __restrict__ image, In* __restrict__ columns, Geomet
     }
     // RUN divides the stretch if there are COPIES.
     if (COPIES > 1 || first + RUN <= shape.size) {
-        const Index start = first + shape.stretch.divide(first) * shape.stretch.value * (COPIES - 1);
+        const Index start =
+            first + shape.stretch.divide(first) * shape.stretch.value * (COPIES - 1);
 #pragma unroll
         for (int copy = 0; copy < COPIES; copy++)
             store<RUN>(columns + (start + copy * shape.stretch.value), tile[copy]);

@@ -1,4 +1,4 @@
-"""The shape of the tile that one thread owns. These rules were tuned on an H200.
+"""The shape of the tile that one thread owns. These rules follow timings on an H200.
 
 A thread should move 64 bytes or more, to pay for finding its place and to keep memory busy. Beyond
 that, a larger tile helps only where its windows share loads. It harms wherever it leaves the stores
@@ -20,7 +20,6 @@ _MOST_TERMS = 512
 _MOST_SHARED_DILATION = 2
 _SLIDING_PACK = 4
 _INDEXED_PACK = 4
-_LOOSE_RUN = 1
 
 #: A tile's run, depth and pack.
 Shape = tuple[int, int, int]
@@ -103,7 +102,7 @@ def of_gradient(request: Request, width: int, channels_fastest: bool) -> Shape:
     else:
         stored = math.gcd(axis.size, 4 if pack == 3 else width)
         run = math.lcm(axis.stride, stored, 2 if slides and outer else 1)
-        run = run if run <= stored * (2 if slides else _LOOSE_RUN) else 1
+        run = run if run <= 2 * stored else 1
     run = run if _can_run(axis) and _fits(run * pack, terms) else 1
     depths = _depths(outer)
     if outer and _slides(outer[-1]):
@@ -165,12 +164,12 @@ def _grown(
     depths: list[int],
     terms: int,
     counts: tuple[int, ...],
-    wanted_bytes: int = 0,
+    wanted_bytes: int = _TILE_BYTES,
 ) -> Shape:
     """Add up to that many `planes`, and then lines, until a tile moves enough bytes."""
     (run, depth, pack), results = shape, request.batch * request.channels * math.prod(counts)
     traffic = sum(operand.nbytes for operand in (*request.inputs, *request.outputs))
-    enough = (wanted_bytes or _TILE_BYTES) * results / max(traffic, 1)
+    enough = wanted_bytes * results / max(traffic, 1)
     most = min(1 << (math.ceil(enough / run) - 1).bit_length(), planes) if enough > run else 1
     while most > 1 and not _fits(run * most, terms):
         most -= 1

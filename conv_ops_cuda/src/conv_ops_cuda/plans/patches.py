@@ -11,7 +11,6 @@ from .geometry import Geometry, Tile, constant_list, has_channels_last
 from .steps import ALIGNMENT, Launch, Step, by_value
 
 _MOST_TAPS_PER_THREAD = 32
-_MOST_COPIES = 8
 _LEAST_STRETCH_BYTES = 256
 
 
@@ -60,7 +59,7 @@ def _cut(request: Request) -> tuple[str, int]:
         (group, copies)
         for copies in (8, 4, 3, 2)
         for group in sorted("nc", key=request.layout.index)
-        if copies <= _MOST_COPIES and size <= ALIGNMENT and groups[group][0] % copies == 0
+        if size <= ALIGNMENT and groups[group][0] % copies == 0
         if groups[group][0] // copies * steps[group][0] * size >= _LEAST_STRETCH_BYTES
     ]
     return options[0] if options else ("n", 1)
